@@ -1,0 +1,98 @@
+"""What depends on what. Activity, liveness and uniformity are all reachability in this one graph."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+from . import ops
+from .nodes import Block, Constant, Function, If, Instruction, Space, Statement, Value, instructions
+
+# A statement is a node where it has an effect but no result: a check, or the control of a branch or loop.
+Node: TypeAlias = Value | Statement
+
+
+class Flow:
+    """The dependences of a block. A buffer is one node, which every write feeds and every load reads.
+
+    With `control`, values also depend on the decisions that choose them. `follows(instruction, position)`
+    can cut the dependence of an instruction on one operand.
+    """
+
+    def __init__(self, block: Block, control: bool, follows: Callable[[Instruction, int], bool] | None = None) -> None:
+        self.control = control
+        self.follows = follows
+        self.users: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.sources: defaultdict[Node, list[Node]] = defaultdict(list)
+        self._add_block(block, ())
+
+    def downstream(self, start: Iterable[Node]) -> set[Node]:
+        return _reach(start, self.users)
+
+    def upstream(self, start: Iterable[Node]) -> set[Node]:
+        return _reach(start, self.sources)
+
+    def _connect(self, target: Node, *sources: Node) -> None:
+        for source in sources:
+            if not isinstance(source, Constant):
+                self.users[source].append(target)
+                self.sources[target].append(source)
+
+    def _add_block(self, block: Block, guard: tuple[Node, ...]) -> None:
+        for statement in block:
+            if isinstance(statement, Instruction):
+                self._add_instruction(statement, guard)
+                continue
+            inner = (statement,) if self.control else ()
+            if isinstance(statement, If):
+                decisions: tuple[Value, ...] = (statement.condition,) if self.control else ()
+                for merge in statement.merges:
+                    self._connect(merge.result, merge.then, merge.otherwise, *decisions)
+                self._add_block(statement.then, inner)
+                self._add_block(statement.otherwise, inner)
+            else:
+                decisions = (statement.count, statement.proceed) if self.control else ()
+                # Paths that are still in an ascending loop have all made the same trips.
+                entry = decisions if statement.descending else ()
+                for carried in statement.carried:
+                    self._connect(carried.parameter, carried.initial, carried.next, *entry)
+                    self._connect(carried.result, carried.initial, carried.next, *decisions)
+                self._add_block(statement.body, inner)
+            self._connect(statement, *decisions, *guard)
+
+    def _add_instruction(self, instruction: Instruction, guard: tuple[Node, ...]) -> None:
+        operands: Iterable[Value] = instruction.operands
+        if self.follows:
+            operands = [value for position, value in enumerate(operands) if self.follows(instruction, position)]
+        if instruction.result:
+            self._connect(instruction.result, *operands)
+        else:
+            self._connect(instruction.buffer if instruction.op in ops.WRITES else instruction, *operands, *guard)
+
+
+def _reach(start: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for node in edges.get(pending.pop(), ()):
+            if node not in reached:
+                reached.add(node)
+                pending.append(node)
+    return reached
+
+
+def _path_sources(function: Function) -> list[Value]:
+    sources = [instruction.result for instruction in instructions(function.body) if instruction.op.varies]
+    return [*filter(None, sources), *function.buffers(Space.SUM)]
+
+
+def varying(function: Function) -> set[Node]:
+    """The values and buffers that can differ between paths that reach them together, and the regions
+    that such paths may not all enter."""
+    return Flow(function.body, control=True).downstream(_path_sources(function))
+
+
+def random_values(function: Function) -> set[Node]:
+    """The values computed from a draw or the path's number, as opposed to merely chosen by one."""
+    return Flow(function.body, control=False).downstream(_path_sources(function))

@@ -1,0 +1,200 @@
+"""The primitive ops: arithmetic, logic, memory and draws. A target spells each one that has no expansion."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .nodes import INT, WORD, Value
+from .op import Gate, Op
+
+
+def _one(*_: Value) -> float:
+    return 1.0
+
+
+def _minus_one(*_: Value) -> float:
+    return -1.0
+
+
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    return np.asarray(np.where(condition, a, b))[()]
+
+
+# Arithmetic
+
+ADD: Op = Op("add", "nn>n", np.add, (_one, _one))
+SUB: Op = Op("sub", "nn>n", np.subtract, (_one, _minus_one))
+MUL: Op = Op("mul", "nn>n", np.multiply, (lambda a, b, _: b, lambda a, b, _: a))
+DIV: Op = Op("div", "rr>r", np.divide, (lambda a, b, _: 1 / b, lambda a, b, ratio: -ratio * (1 / b)), cost=6)
+# A division that may be an ulp or two out.
+FAST_DIV: Op = Op("fast_div", "rr>r", np.divide, DIV.partials, expand=lambda a, b: a / b, cost=6)
+NEG: Op = Op("neg", "n>n", np.negative, (_minus_one,))
+ABS: Op = Op("abs", "n>n", np.abs, (lambda x, _: SELECT(x < 0, -1.0, 1.0, type=x.type),))
+FMA: Op = Op(
+    "fma",  # a * b + c, rounded once or twice as the target prefers
+    "rrr>r",
+    lambda a, b, c: a * b + c,
+    (lambda a, b, c, _: b, lambda a, b, c, _: a, _one),
+    expand=lambda a, b, c: a * b + c,
+)
+SQRT: Op = Op(
+    "sqrt",
+    "r>r",
+    np.sqrt,
+    # The slope at 0 is taken as 0, so that sqrt(max(v, 0) * dt) has finite Greeks.
+    (lambda x, root: SELECT(root > 0, 0.5 / root, 0.0),),
+    spellings=(math.sqrt, np.sqrt),
+    cost=6,
+)
+FLOOR: Op = Op("floor", "r>r", np.floor, spellings=(np.floor,))
+RINT: Op = Op("rint", "r>r", np.rint, spellings=(np.rint,))
+COPYSIGN: Op = Op(
+    "copysign",
+    "rr>r",
+    np.copysign,
+    (lambda x, sign, _: COPYSIGN(1.0, x) * COPYSIGN(1.0, sign), None),
+    spellings=(math.copysign, np.copysign),
+)
+FMOD: Op = Op(
+    "fmod",
+    "rr>r",
+    np.fmod,
+    (_one, lambda a, b, rest: -RINT((a - rest) / b)),
+    spellings=(math.fmod,),
+    cost=40,
+)
+
+
+def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Op:
+    """min or max. Both pass a NaN on, and follow their first operand at a tie."""
+    return Op(
+        name,
+        "nn>n",
+        lambda a, b: _where(beats(b, a) | (b != b), b, a),
+        (lambda a, b, _: Gate(beats(b, a), when=False), lambda a, b, _: Gate(beats(b, a))),
+        expand=lambda a, b: SELECT(NE(b, b), b, SELECT(beats(b, a), b, a)),
+    )
+
+
+MIN: Op = _extreme("min", lambda a, b: a < b)
+MAX: Op = _extreme("max", lambda a, b: a > b)
+
+# Comparison and logic
+
+LT: Op = Op("lt", "nn>b", np.less)
+LE: Op = Op("le", "nn>b", np.less_equal)
+EQ: Op = Op("eq", "aa>b", np.equal)
+NE: Op = Op("ne", "aa>b", np.not_equal)
+ORDERED: Op = Op("ordered", "rr>b", lambda a, b: (a == a) & (b == b), expand=lambda a, b: EQ(a, a) & EQ(b, b))
+FINITE: Op = Op(
+    "finite", "r>b", np.isfinite, spellings=(math.isfinite, np.isfinite), expand=lambda x: abs(x) < math.inf
+)
+AND: Op = Op("and", "zz>z", np.bitwise_and)
+OR: Op = Op("or", "zz>z", np.bitwise_or)
+XOR: Op = Op("xor", "zz>z", np.bitwise_xor)
+NOT: Op = Op("not", "b>b", np.logical_not)
+SELECT: Op = Op(
+    "select",
+    "baa>a",
+    _where,
+    (None, lambda condition, *_: Gate(condition), lambda condition, *_: Gate(condition, when=False)),
+)
+# To an int it truncates, and gives an arbitrary number if the value does not fit.
+CONVERT: Op = Op("convert", "a>?", lambda x: x, (_one,))
+
+# Integers
+
+SHIFT_LEFT: Op = Op("shift_left", "nn>n", np.left_shift)
+SHIFT_RIGHT: Op = Op("shift_right", "nn>n", np.right_shift)
+MUL_HIGH: Op = Op("mul_high", "ww>w", lambda a, b: (a.astype(np.uint64) * b >> np.uint64(32)).astype(np.uint32))
+# A divisor of 0 counts as 1, so that the op can run ahead of the check that guards it.
+QUOTIENT: Op = Op("quotient", "ww>w", lambda a, b: a // np.maximum(b, np.uint32(1)), cost=20)
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    truncated = CONVERT(QUOTIENT(CONVERT(abs(a), type=WORD), CONVERT(abs(b), type=WORD)), type=INT)
+    return SELECT((a < 0) ^ (b < 0), -truncated - CONVERT(NE(-truncated * b, a), type=INT), truncated)
+
+
+def _product_fits(a: Value, b: Value) -> Value:
+    x, y = CONVERT(abs(a), type=WORD), CONVERT(abs(b), type=WORD)
+    limit = CONVERT((a < 0) ^ (b < 0), type=WORD) + 0x7FFFFFFF
+    return EQ(MUL_HIGH(x, y), 0) & (x * y <= limit)
+
+
+def _fits(name: str, exact: Callable[[Any, Any], Any], expand: Callable[[Value, Value], Value]) -> Op:
+    return Op(name, "ii>b", lambda a, b: exact(a.astype(np.int64), b) == exact(a, b), expand=expand)
+
+
+FLOOR_DIVIDE: Op = Op("floor_divide", "ii>i", lambda a, b: a // (b + (b == 0)), expand=_floor_divide, cost=20)
+MODULO: Op = Op(
+    "modulo",
+    "ii>i",
+    lambda a, b: _where(b == 0, a, a % b),
+    expand=lambda a, b: a - FLOOR_DIVIDE(a, b) * b,
+    cost=20,
+)
+ADD_FITS: Op = _fits("add_fits", np.add, lambda a, b: ((a ^ (a + b)) & (b ^ (a + b))) >= 0)
+SUB_FITS: Op = _fits("sub_fits", np.subtract, lambda a, b: ((a ^ b) & (a ^ (a - b))) >= 0)
+MUL_FITS: Op = _fits("mul_fits", np.multiply, _product_fits)
+WITHIN: Op = Op(
+    "within",  # 0 <= index < length, for a length that is not negative
+    "ii>b",
+    lambda index, length: (index >= 0) & (index < length),
+    expand=lambda index, length: CONVERT(index, type=WORD) < CONVERT(length, type=WORD),
+)
+
+# The parts of a float, for the maths library
+
+
+def _power_of_two(k: Any) -> Any:
+    whole = np.nan_to_num(k).astype(np.int32)
+    return np.where(whole < np.finfo(k.dtype).minexp, 0, np.ldexp(k.dtype.type(1), whole))[()]
+
+
+def _exponent(x: Any) -> Any:
+    mantissa, exponent = np.frexp(x)
+    return (exponent - (mantissa < x.dtype.type(math.sqrt(0.5)))).astype(x.dtype)
+
+
+# 2**k for a whole k among the normal exponents, 0 for the one below them, and infinity for the one above.
+POWER_OF_TWO: Op = Op("power_of_two", "r>r", _power_of_two)
+# For a positive normal x: x = mantissa * 2**exponent, with sqrt(1/2) <= mantissa < sqrt(2).
+EXPONENT: Op = Op("exponent", "r>r", _exponent)
+MANTISSA: Op = Op("mantissa", "r>r", lambda x: np.ldexp(x, -_exponent(x).astype(np.int32)))
+
+# Derivatives
+
+STOP_GRADIENT: Op = Op("stop_gradient", "r>r", lambda x: x, expand=lambda x: x, cost=0)
+# link(value, source, slope) is `value`, whose derivative with respect to `source` is greater by `slope`.
+LINK: Op = Op(
+    "link",
+    "r??>r",
+    lambda value, source, slope: value,
+    (_one, lambda value, source, slope, _: slope, None),
+    expand=lambda value, source, slope: value,
+    cost=0,
+)
+
+# Memory and checks. In IR from the front end, a load's index is in range wherever it can be computed.
+
+ALLOCATE: Op = Op("allocate", ">m", pure=False)
+LOAD: Op = Op("load", "mi>?", pure=False, cost=2)
+STORE: Op = Op("store", "mia>", pure=False)
+ADD_AT: Op = Op("add_at", "mia>", pure=False)
+CHECK: Op = Op("check", "b>", pure=False)  # ends the path with its fault if the condition is false
+WRITES = (STORE, ADD_AT)
+
+# Draws are pure functions of their number on the path, so they can be made again instead of stored.
+
+NORMAL: Op = Op("normal", "i>?", varies=True, cost=50)
+UNIFORM: Op = Op("uniform", "i>?", varies=True, cost=20)
+DRAWS = (NORMAL, UNIFORM)  # in the order of their Philox kinds
+PATH_LOW: Op = Op("path_low", ">w", varies=True)
+PATH_HIGH: Op = Op("path_high", ">w", varies=True)
+SEED_LOW: Op = Op("seed_low", ">w")
+SEED_HIGH: Op = Op("seed_high", ">w")

@@ -1,0 +1,35 @@
+"""The reference for the draws: Philox4x32-10 and the Box-Muller transform, in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROUNDS = 10
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+LOW = 0xFFFFFFFF
+
+
+def philox(counter: Sequence[Any], key: Sequence[int]) -> list[Any]:
+    """The four words for a counter of four: Python integers, or uint64 arrays of them."""
+    a, b, c, d = counter
+    for step in range(ROUNDS):
+        first, second = ((word + step * increment) & LOW for word, increment in zip(key, KEY_STEPS))
+        left, right = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        a, b, c, d = (right >> 32) ^ b ^ first, right & LOW, (left >> 32) ^ d ^ second, left & LOW
+    return [a, b, c, d]
+
+
+def draw_block(kind: int, block: Any, seed: int, path: Any) -> NDArray[np.float64]:
+    """Draws `4 * block` to `4 * block + 3`, along the first axis. Kind 0 is normal, and kind 1 uniform."""
+    words = philox((block, kind, path & LOW, path >> 32), (seed & LOW, seed >> 32))
+    uniforms = (np.array(words, dtype=np.float64) + 0.5) / 2**32
+    if kind:
+        return uniforms
+    radii, angles = np.sqrt(-2 * np.log(uniforms[0::2])), 2 * np.pi * uniforms[1::2]
+    cosines, sines = radii * np.cos(angles), radii * np.sin(angles)
+    return np.array([cosines[0], sines[0], cosines[1], sines[1]])

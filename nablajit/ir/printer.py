@@ -1,0 +1,83 @@
+"""IR as text. `parser.py` reads it back."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from .nodes import BOOL, F32, TRUE, WORD, Block, Buffer, Constant, Function, If, Instruction, Loop, Value, results_of
+
+
+def format_function(function: Function) -> str:
+    printer = _Printer()
+    parameters = ", ".join(map(printer.declare, function.parameters))
+    printer.add_block(function.body, "  ")
+    return "\n".join([f"function {_plain(function.name)}({parameters}) {{", *printer.lines, "}", ""])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w.]+", "_", name)
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.names: dict[Value, str] = {}
+        self.uses: Counter[str] = Counter()
+
+    def name(self, value: Value) -> str:
+        if isinstance(value, Constant):
+            text = repr(value.number)
+            return text.lower() if value.type is BOOL else text + {F32: "f", WORD: "u"}.get(value.type, "")
+        if value not in self.names:
+            stem = _plain(value.name)
+            number = self.uses[stem]
+            self.uses[stem] += 1
+            self.names[value] = f"%{number}" if not stem else f"%{stem}'{number}" if number else f"%{stem}"
+        return self.names[value]
+
+    def list(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.name, values))
+
+    def declare(self, value: Value) -> str:
+        if isinstance(value, Buffer):
+            size = self.name(value.length) + (f" * {value.width}" if value.width != 1 else "")
+            return f"{self.name(value)}: {value.space.value} {value.type.value}[{size}]"
+        return f"{self.name(value)}: {value.type.value}"
+
+    def add_block(self, block: Block, indent: str) -> None:
+        for statement in block:
+            results = ", ".join(map(self.declare, results_of(statement)))
+            start = f"{indent}{results} = " if results else indent
+            if isinstance(statement, Instruction):
+                fault = statement.fault
+                suffix = f" {fault.exception.__name__} {json.dumps(fault.message)}" if fault else ""
+                self.lines.append(f"{start}{statement.op.name} {self.list(statement.operands)}".rstrip() + suffix)
+            elif isinstance(statement, If):
+                self.add_if(statement, start, indent)
+            else:
+                self.add_loop(statement, start, indent)
+
+    def add_if(self, statement: If, start: str, indent: str) -> None:
+        self.lines.append(f"{start}if {self.name(statement.condition)} {{")
+        self.add_block(statement.then, indent + "  ")
+        if statement.merges:
+            self.lines.append(f"{indent}  yield {self.list(merge.then for merge in statement.merges)}")
+        if statement.merges or statement.otherwise:
+            self.lines.append(f"{indent}}} else {{")
+            self.add_block(statement.otherwise, indent + "  ")
+        if statement.merges:
+            self.lines.append(f"{indent}  yield {self.list(merge.otherwise for merge in statement.merges)}")
+        self.lines.append(f"{indent}}}")
+
+    def add_loop(self, loop: Loop, start: str, indent: str) -> None:
+        flags = " descending" * loop.descending + " checkpointed" * loop.checkpointed
+        head = f"{start}loop {self.name(loop.index)} < {self.name(loop.count)}{flags}"
+        state = ", ".join(f"{self.name(carried.parameter)} = {self.name(carried.initial)}" for carried in loop.carried)
+        self.lines.append(f"{head} ({state}) {{" if state else f"{head} {{")
+        self.add_block(loop.body, indent + "  ")
+        if loop.carried:
+            self.lines.append(f"{indent}  yield {self.list(carried.next for carried in loop.carried)}")
+        self.lines.append(f"{indent}}}" + ("" if loop.proceed is TRUE else f" while {self.name(loop.proceed)}"))

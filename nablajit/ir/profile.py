@@ -1,0 +1,23 @@
+"""What a target tells the passes about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .nodes import Type
+
+
+@dataclass(frozen=True)
+class Profile:
+    # The ops that the target spells although they have an expansion, by name and first operand's type.
+    native: Collection[tuple[str, Type]]
+    # Tangents are carried through a loop if they take at most this many times an adjoint's multiplications.
+    tangent_worth: float
+    # The reverse sweep computes an op again, and does not store it, if it costs no more than this.
+    recompute_cost: int
+    # Whether loops read their draws from a ring of recent blocks, or are unrolled to whole blocks.
+    draw_ring: bool
+    # The bytes of stored values that one path may use before the adjoint turns to checkpoints.
+    store_budget: int
+    expand_draws: bool = True
