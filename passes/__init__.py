@@ -1,0 +1,1 @@
+"""Passes from IR to IR, one a file. `pipeline.py` puts them in order."""

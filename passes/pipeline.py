@@ -1,0 +1,123 @@
+"""The order of the passes: from a traced payoff to the three functions that a call runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from ..ir import ops
+from ..ir.nodes import F32, F64, Buffer, Function, Space, Type, Value, instructions
+from ..ir.profile import Profile
+from .activity import active_values, smooth_flow
+from .adjoint import add_adjoint, derivative_buffer
+from .chain_rule import ChainRule
+from .checkpoint import add_checkpoints
+from .dead_code import remove_dead_code
+from .draws import expand_draws
+from .expand import expand_ops
+from .flatten import flatten_branches
+from .hoist import Omitter, hoist_invariants
+from .narrow import narrow_to_fp32
+from .promote import promote_buffers
+from .relax import relax
+from .simplify import simplify, tidy
+from .split import split_setup
+from .tangent import carry_tangents
+from .totals import sum_outputs
+from .unroll_draws import unroll_draw_loops
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides what is compiled, apart from the payoff and the target."""
+
+    inputs: frozenset[str] = frozenset()  # the parameters to differentiate by
+    per_path: frozenset[str] = frozenset()  # see `add_adjoint`
+    real: Type = F64
+    strict: bool = False
+    mode: str = "auto"
+    sampling: bool = False  # keep each path's results instead of summing them
+    careful: bool = False  # see `ChainRule`
+    checkpoints: bool = False
+
+
+@dataclass
+class Plan:
+    """`setup` runs once, and `path` for each path. `pullback`, the adjoint of set-up, runs once for each batch."""
+
+    setup: Function
+    path: Function
+    pullback: Function | None
+    stages: dict[str, list[Function]] = field(default_factory=dict)
+
+
+def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
+    """Run the passes that follow simplification, up to but not including `lower`."""
+    stages = {}
+    function = simplified
+    if not recipe.strict:
+        function = remove_dead_code(relax(function))
+        stages["relax"] = [function]
+    # A table that set-up computes would enter a loop as many values, where its inputs are few.
+    tables = active_values(function, recipe.inputs) if recipe.mode == "tangent" else ()
+    setup, path = split_setup(function, [value for value in tables if isinstance(value, Buffer) and value.definition])
+    stages["split"] = [setup, path]
+    if recipe.real is F32:
+        path = narrow_to_fp32(path)
+        stages["narrow"] = [setup, path]
+    pullback = None
+    if recipe.inputs:
+        sweeps = path.buffers(Space.OUTPUT)[0].static_size or 1
+        sources = [parameter for parameter in setup.parameters if parameter.name in recipe.inputs]
+        moved = smooth_flow(setup.body).downstream(sources)
+        inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}
+        rule = ChainRule(recipe.real, recipe.careful)
+        if recipe.mode != "adjoint":
+            path = carry_tangents(path, inputs, rule, profile.tangent_worth * sweeps if recipe.mode == "auto" else None)
+            stages["tangent"] = [setup, path]
+        if recipe.checkpoints:
+            path = add_checkpoints(path, inputs)
+            stages["checkpoint"] = [setup, path]
+        path = add_adjoint(path, inputs, rule, sweeps, profile.recompute_cost, per_path=recipe.per_path)
+        pullback = _pullback(setup, path, recipe.inputs, sweeps)
+        stages["adjoint"] = [setup, path, pullback]
+        path, pullback = simplify(path, move_loads=False), tidy(promote_buffers(tidy(pullback)))
+        if not recipe.strict:
+            path = relax(path, divisions_only=True)
+    if not recipe.sampling:
+        path = sum_outputs(path)
+    stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]
+    return Plan(setup, path, pullback, stages)
+
+
+def _pullback(setup: Function, path: Function, inputs: Collection[str], sweeps: int) -> Function:
+    """Carries a batch's sums of adjoints back through set-up, into the sums of the inputs' adjoints."""
+    summed = {buffer.name for buffer in path.buffers(Space.SUM)}
+    seeds = {output: derivative_buffer(output, sweeps) for output in setup.buffers(Space.OUTPUT)}
+    seeds = {output: seed for output, seed in seeds.items() if seed.name in summed}
+
+    def seed(output: Buffer, index: Value, sweep: Value) -> Value:
+        return ops.LOAD(seeds[output], sweep * output.length + index)
+
+    # Only the outputs that have a seed are differentiated, and none needs storing again.
+    arguments = [value for value in setup.parameters if value not in setup.buffers(Space.OUTPUT)]
+    passed = [check for check in instructions(setup.body) if check.op is ops.CHECK]
+    wanted = _without_outputs(Omitter(passed).run(setup), [*arguments, *seeds])
+    adjoint = add_adjoint(wanted, inputs, ChainRule(F64, careful=True), sweeps, seed=seed)
+    parameters = [value for value in adjoint.parameters if value not in seeds]
+    return _without_outputs(Function("pullback", [], adjoint.body), [*parameters, *seeds.values()])
+
+
+def _without_outputs(function: Function, parameters: list[Value]) -> Function:
+    """Drop the stores to outputs that are not among the new parameters."""
+    return remove_dead_code(Function(function.name, parameters, function.body))
+
+
+def lower(function: Function, profile: Profile) -> Function:
+    """Leave only what a target's emitter can spell."""
+    if profile.expand_draws:
+        if not profile.draw_ring:
+            function = tidy(unroll_draw_loops(function))
+        function = promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))
+    function = flatten_branches(expand_ops(function, profile.native))
+    return remove_dead_code(hoist_invariants(function, move_loads=False))

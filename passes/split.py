@@ -1,0 +1,49 @@
+"""Splits set-up, which depends on no draw and runs once on the host in fp64, from the work of a path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..ir import ops
+from ..ir.nodes import INT, Buffer, Function, Space, Value, constant, free_values
+from ..ir.rewriter import Rewriter
+from .hoist import Omitter
+from .invariance import invariant_statements
+
+
+def split_setup(function: Function, keep: Iterable[Value] = ()) -> tuple[Function, Function]:
+    """Returns set-up and path. Each output buffer of set-up is the path's parameter of the same name.
+
+    Scalar parameters reach the path that way too, and input arrays directly. The buffers in `keep`
+    stay with the path.
+    """
+    early = invariant_statements(function.body, keep, per_path=True, move_loads=True)
+    needed = free_values(Omitter(early).run(function).body)
+    setup, path = Rewriter(), Omitter(early)
+    outputs: list[Value] = []
+    parameters: list[Value] = []
+    direct = [value for value in needed if isinstance(value, Buffer) and value.space is not Space.LOCAL]
+    with setup.activated():
+        setup.visit_block(early)
+        for value in needed:
+            if value in direct:
+                continue
+            name, source = f"setup.{len(outputs)}.{value.name}".rstrip("."), setup.get(value)
+            length = constant(value.static_size if isinstance(value, Buffer) else 1, INT)
+            output = Buffer(value.type, name, Space.OUTPUT, length)
+            if isinstance(value, Buffer):
+                setup.repeat(length, lambda index: setup.store(output, index, ops.LOAD(source, index)))
+                parameters.append(Buffer(value.type, name, Space.INPUT, length))
+            else:
+                setup.store(output, 0, source)
+                parameters.append(Value(value.type, name))
+            outputs.append(output)
+            path.values[value] = parameters[-1]
+    inputs = [value for value in function.parameters if not isinstance(value, Buffer) or value.space is Space.INPUT]
+    results = function.buffers(Space.OUTPUT)
+    arrays = [buffer for buffer in direct if buffer not in results]
+    lengths = dict.fromkeys(buffer.length for buffer in arrays if buffer.static_size is None)
+    return (
+        Function("setup", [*inputs, *outputs], setup.block),
+        Function(function.name, [*parameters, *lengths, *arrays, *results], path.run(function).body),
+    )
