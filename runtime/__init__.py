@@ -1,0 +1,1 @@
+"""Compiling, caching and launching kernels, and turning their sums into results."""

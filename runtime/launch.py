@@ -1,0 +1,88 @@
+"""The memory of one call, and the range of paths that a kernel is to run on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..ir.nodes import BATCHES, Buffer, Constant, Space, Value
+from ..targets.layout import Kernel, Layout
+
+Floats = NDArray[np.float64]
+
+
+class Inputs:
+    """A call's arguments, packed as a `Layout` says. `sizes` holds the length of each of the three arrays."""
+
+    def __init__(self, layout: Layout, arguments: Mapping[str, Any]) -> None:
+        self.places = places = layout.places
+        self.sizes = dict(layout.sizes)
+        offsets = []
+        for buffer, arena in layout.late:
+            offsets.append((places[buffer.name].position, self.sizes[arena]))
+            self.sizes[arena] += arguments[buffer.length.name] * buffer.width
+        self.numbers = numbers = np.zeros(self.sizes[Space.INPUT])
+        for position, offset in offsets:
+            numbers[position] = offset
+        for name, argument in arguments.items():
+            if isinstance(argument, np.ndarray):
+                start = self.offset(name)
+                numbers[start : start + argument.size] = argument.ravel()
+            else:
+                numbers[places[name].position] = argument
+
+    def offset(self, name: str) -> int:
+        place = self.places[name]
+        return int(self.numbers[place.position]) if place.indirect else place.position
+
+    def length(self, length: Value) -> int:
+        return int(length.number if isinstance(length, Constant) else self.numbers[self.places[length.name].position])
+
+    def span(self, buffer: Buffer) -> slice:
+        """Where a buffer lies in its array."""
+        start = self.offset(buffer.name)
+        return slice(start, start + self.length(buffer.length) * buffer.width)
+
+    def scratch_bytes(self, kernel: Kernel) -> int:
+        return sum(-(-self.length(buffer.length) * buffer.width * size // 64) * 64 for buffer, size in kernel.scratch)
+
+
+@dataclass
+class Launch:
+    inputs: Inputs
+    sums: Floats  # [slot, batch]
+    outputs: Floats  # flat
+    seed: int = 0
+    first_path: int = 0
+    paths: int = 1
+    threads: int | None = None
+
+    @property
+    def begin(self) -> int:
+        """The first path's position. Positions count from a path of batch 0."""
+        return self.first_path % BATCHES
+
+    @property
+    def end(self) -> int:
+        return self.begin + self.paths
+
+    @property
+    def origin(self) -> int:
+        return self.first_path - self.begin
+
+    @property
+    def block_size(self) -> int:
+        """On a CPU, blocks of this many positions are summed apart and then added in order.
+
+        It depends on nothing but the number of paths, so neither do the bits of a sum.
+        """
+        return BATCHES * max(256, -(-self.end // (64 * BATCHES)))
+
+    def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
+        """Cut the positions from `start` to `stop` into ranges of `size`, less those outside the launch."""
+        stop = self.end if stop is None else stop
+        return ((max(first, self.begin), min(first + size, stop)) for first in range(start, stop, size))

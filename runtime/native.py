@@ -1,0 +1,71 @@
+"""LLVM text to a callable function for this machine's CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from functools import cache
+from itertools import count
+from typing import Any
+
+from .cache import cached
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)  # releases the GIL
+_lock = threading.Lock()
+_libraries = count()
+
+
+@cache
+def _llvm() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+@cache
+def host_cpu() -> tuple[str, str]:
+    """The CPU's name and features, as LLVM spells them."""
+    return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
+
+
+@cache
+def _machine(level: int) -> Any:
+    name, features = host_cpu()
+    target = _llvm().Target.from_triple(_llvm().get_process_triple())
+    return target.create_target_machine(name, features, level, reloc="pic", codemodel="small")
+
+
+@cache
+def _linker() -> Any:
+    return _llvm().create_lljit_compiler()
+
+
+def _parse(source: str) -> Any:
+    module = _llvm().parse_assembly(source, _llvm().create_context())
+    module.triple, module.data_layout = _llvm().get_process_triple(), str(_machine(2).target_data)
+    module.verify()
+    return module
+
+
+def assembly(source: str) -> str:
+    with _lock:
+        return str(_machine(2).emit_assembly(_parse(source)))
+
+
+class NativeFunction:
+    """The `kernel` of an LLVM module. Its code is freed with this object.
+
+    The IR's own passes have optimised it, so only LLVM's code generator runs, at the given level.
+    """
+
+    def __init__(self, source: str, level: int) -> None:
+        llvm = _llvm()
+        with _lock:
+            binary = cached(
+                lambda: _machine(level).emit_object(_parse(source)), source, level, llvm.llvm_version_info, host_cpu()
+            )
+            builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process().export_symbol("kernel")
+            self.library = builder.link(_linker(), f"kernel{next(_libraries)}")
+        self.call = _SIGNATURE(self.library["kernel"])

@@ -1,0 +1,185 @@
+"""A payoff compiled for one target, and the loop that runs it until nothing needs another try."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import NablaError, NumericalError
+from ..ir.interpreter import PathFailed
+from ..ir.nodes import BATCHES, F64, Function, Space, instructions
+from ..ir.site import StoreFull, describe
+from ..passes.pipeline import Recipe, lower, make_plan
+from ..passes.tape import CAPACITY, STORED
+from ..passes.totals import SHIFT
+from ..targets.layout import Kernel, Layout, local_buffers
+from .launch import Floats, Inputs, Launch
+from .target import Executable, Flavour, Target
+from .totals import Totals
+
+_FIRST_CAPACITY = 256
+_MOST_STORE_BYTES = 1 << 26
+_MOST_SUM_BYTES = 1 << 30
+
+
+class Build:
+    """One recipe for one target. Each step is taken when it is first needed, and only the last needs a device."""
+
+    def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
+        self.device = device
+        host, path = (
+            (target.host, Flavour(F64, recipe.strict, host=True)),
+            (target, Flavour(recipe.real, recipe.strict)),
+        )
+        self.profile = target.profile(path[1])
+        self.plan = plan = make_plan(simplified, recipe, self.profile)
+        self.parts = [(plan.setup, *host), (plan.path, *path), *([(plan.pullback, *host)] if plan.pullback else [])]
+        self.layout = Layout(*(function for function, _, _ in self.parts))
+        self.capacities = {name: _FIRST_CAPACITY for name in self.layout.places if name.startswith(CAPACITY)}
+        self.stores = [buffer for buffer in local_buffers(instructions(plan.path.body)) if buffer.name.endswith(STORED)]
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        return [
+            target.emit(lower(function, target.profile(flavour)), self.layout, flavour)
+            for function, target, flavour in self.parts
+        ]
+
+    @cached_property
+    def executables(self) -> list[Executable]:
+        """Set-up, path and, if there are Greeks, the pullback."""
+        return [
+            target.load(kernel, flavour, 0 if flavour.host else self.device)
+            for kernel, (_, target, flavour) in zip(self.kernels, self.parts)
+        ]
+
+    def store_bytes(self, inputs: Inputs) -> int:
+        return sum(inputs.length(store.length) * store.width * store.type.size for store in self.stores)
+
+
+@dataclass
+class Failure(Exception):
+    """The first path that fails. `launch` holds all that is needed to run it again."""
+
+    error: PathFailed
+    build: Build
+    launch: Launch
+    path: int | None  # None if the fault lies in a total
+
+
+@dataclass(frozen=True)
+class Job:
+    arguments: Mapping[str, Any]
+    seed: int
+    first_path: int
+    paths: int
+    threads: int | None
+
+
+class Program:
+    def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
+        self.simplified, self.recipe, self.target, self.device = simplified, recipe, target, device
+        self.outputs = simplified.buffers(Space.OUTPUT)[0].static_size or 0
+        self.builds: dict[tuple[bool, bool], Build] = {}
+
+    def build(self, careful: bool = False, checkpoints: bool = False) -> Build:
+        if (careful, checkpoints) not in self.builds:
+            recipe = replace(self.recipe, careful=careful, checkpoints=checkpoints)
+            self.builds[careful, checkpoints] = Build(self.simplified, recipe, self.target, self.device)
+        return self.builds[careful, checkpoints]
+
+    def sample(self, job: Job) -> Floats:
+        """Every path's results, as [path, output]."""
+        return _Run(self).launch(job).outputs.reshape(job.paths, self.outputs)
+
+    def total(self, job: Job) -> Totals:
+        run = _Run(self)
+        if job.paths > self.target.trial_above:  # learn cheaply what would otherwise cost a second run
+            run.adapt(run.launch(replace(job, paths=BATCHES)))
+        launch = run.launch(job)
+        while (totals := run.adapt(launch)) is None:
+            launch = run.launch(job)
+        return totals
+
+
+class _Run:
+    """Every choice here follows from the call alone, so the same call always gives the same bits."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.careful = self.checkpoints = False
+        self.shift = np.zeros(program.outputs)
+        self.shifts_left = 2
+        self.seconds = 0.0
+
+    def adapt(self, launch: Launch) -> Totals | None:
+        """The launch's totals, or None after changing what made them unreliable."""
+        totals = Totals(launch, self.shift, self.seconds)
+        if not np.isfinite(launch.sums).all() or not np.isfinite(launch.outputs).all():
+            if self.careful or not self.program.recipe.inputs:
+                raise NumericalError("Every path's result is finite, but their total or its error overflows.")
+            self.careful = True
+        elif self.shifts_left and totals.cancels:
+            self.shift, self.shifts_left = totals.values, self.shifts_left - 1
+        else:
+            return totals
+        return None
+
+    def launch(self, job: Job) -> Launch:
+        failure = None
+        while job.paths:
+            build = self.program.build(self.careful, self.checkpoints)
+            launch = self.prepare(build, job)
+            if build.store_bytes(launch.inputs) > build.profile.store_budget and not self.checkpoints:
+                self.checkpoints = True
+                continue
+            stage, started = 0, time.perf_counter() if build.executables else 0
+            try:
+                build.executables[0](Launch(launch.inputs, np.zeros((0, BATCHES)), launch.inputs.numbers))
+                stage = 1
+                build.executables[1](launch)
+                stage = 2
+                if build.plan.pullback and not failure and (self.careful or np.isfinite(launch.sums).all()):
+                    build.executables[2](Launch(launch.inputs, launch.sums, launch.outputs, paths=BATCHES, threads=1))
+            except PathFailed as error:
+                assert error.check.fault
+                if error.check.fault.exception is StoreFull:
+                    self.grow(build, error, launch.inputs)
+                    continue
+                failure = Failure(error, build, launch, (job.first_path, error.path, None)[stage])
+                # A lower path may fail too.
+                job = replace(job, paths=error.path - job.first_path if stage == 1 else 0)
+                continue
+            finally:
+                self.seconds += time.perf_counter() - started
+            break
+        if failure:
+            raise failure
+        return launch
+
+    def prepare(self, build: Build, job: Job) -> Launch:
+        sampling = self.program.recipe.sampling
+        inputs = Inputs(
+            build.layout, {**job.arguments, **build.capacities, **({} if sampling else {SHIFT: self.shift})}
+        )
+        slots, row = inputs.sizes[Space.SUM], inputs.sizes[Space.OUTPUT]
+        if slots * BATCHES * 8 > _MOST_SUM_BYTES:
+            raise ValueError(
+                f"This call asks for {slots:,} Greeks, and their standard errors have room for "
+                f"{_MOST_SUM_BYTES // BATCHES // 8:,}. Name the inputs that you need in greeks=[...]."
+            )
+        sums, outputs = np.zeros((slots, BATCHES)), np.zeros(row * job.paths if sampling else row)
+        return Launch(inputs, sums, outputs, job.seed, job.first_path, job.paths, job.threads)
+
+    def grow(self, build: Build, error: PathFailed, inputs: Inputs) -> None:
+        assert error.check.fault
+        if build.store_bytes(inputs) > _MOST_STORE_BYTES:
+            problem = f"The Greeks of one path need more than {_MOST_STORE_BYTES >> 20} MB, even with checkpoints"
+            raise NablaError(describe(problem, error.check.site, "Use fewer steps, or smaller local arrays."))
+        name = error.check.fault.message
+        build.capacities[name] = 2 * int(inputs.numbers[inputs.offset(name)])

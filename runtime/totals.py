@@ -1,0 +1,55 @@
+"""From the sums of the batches to means and standard errors."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from ..ir.nodes import BATCHES
+from ..passes.adjoint import derivative_name
+from ..passes.totals import SQUARES, VALUES
+from .launch import Floats, Launch
+
+_BATCH_NUMBERS = np.arange(BATCHES)
+
+
+class Totals:
+    def __init__(self, launch: Launch, shift: Floats, seconds: float) -> None:
+        self.launch, self.seconds = launch, seconds
+        self.paths = paths = launch.paths
+        self.outputs = len(shift)
+        with np.errstate(all="ignore"):
+            self.means = launch.sums.sum(axis=1) / paths
+            centred, squares = (self.part(self.means, name, 1) for name in (VALUES, SQUARES))
+            self.values = shift + centred
+            variances = np.maximum(squares - centred * centred, 0)
+            self.errors = np.sqrt(variances / (paths - 1)) if paths > 1 else np.full(self.outputs, np.nan)
+            # With a mean that dwarfs the spread, the variance is the difference of two nearly equal numbers.
+            self.cancels = paths > 1 and bool((centred * centred > 1e8 * variances + 1e-26 * shift * shift).any())
+
+    def part(self, slots: Floats, name: str, size: int) -> Floats:
+        start = self.launch.inputs.offset(name)
+        return slots[start : start + self.outputs * size]
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard error of every slot, from how its batches differ."""
+        launch = self.launch
+        counts = self.paths // BATCHES + ((_BATCH_NUMBERS - launch.begin) % BATCHES < self.paths % BATCHES)
+        if self.paths == 1:
+            return np.full(len(self.means), np.nan)
+        deviations = launch.sums - self.means[:, None] * counts
+        scatter = (deviations * deviations / np.maximum(counts, 1)).sum(axis=1)
+        return np.sqrt(scatter / ((min(self.paths, BATCHES) - 1) * self.paths))  # type: ignore[no-any-return]
+
+    def greek(self, parameter: str, size: int, per_path: bool) -> tuple[Floats, Floats]:
+        """The derivatives by one parameter and their errors, flat, in the order [output, element]."""
+        name = derivative_name(parameter)
+        if name not in self.launch.inputs.places:
+            return np.zeros(self.outputs * size), np.full(self.outputs * size, 0 if self.paths > 1 else np.nan)
+        if not per_path:
+            return self.part(self.means, name, size), self.part(self.spreads, name, size)
+        # One path alone contributes to each element, so the error is as large as the Greek.
+        means = self.part(self.launch.outputs, name, size) / self.paths
+        return means, abs(means) if self.paths > 1 else means * np.nan

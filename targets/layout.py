@@ -1,0 +1,66 @@
+"""Where a call's parameters live. Kernels see three flat arrays, whatever the payoff's inputs are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..ir.nodes import Buffer, Function, Instruction, Space, Type, Value
+
+
+@dataclass(frozen=True)
+class Place:
+    """An offset that is known now, or the position among the inputs where the runtime will write it."""
+
+    position: int
+    indirect: bool = False
+
+
+class Layout:
+    """Lays out the inputs (every scalar, as fp64), the sums and the outputs of the functions of one plan.
+
+    What set-up writes lands among the inputs. `OWN` buffers take the place of the outputs, since only a
+    kernel that samples has those. Buffers whose size comes at launch follow all the others.
+    """
+
+    def __init__(self, setup: Function, *others: Function) -> None:
+        self.places: dict[str, Place] = {}
+        self.sizes = {Space.INPUT: 0, Space.SUM: 0, Space.OUTPUT: 0}
+        self.late: list[tuple[Buffer, Space]] = []
+        for function in (setup, *others):
+            for parameter in function.parameters:
+                if parameter.name not in self.places:
+                    self._add(parameter, Space.INPUT if function is setup else arena_of(parameter))
+
+    def _add(self, parameter: Value, arena: Space) -> None:
+        size = parameter.static_size if isinstance(parameter, Buffer) else 1
+        if size is None:
+            assert isinstance(parameter, Buffer)
+            self.late.append((parameter, arena))
+            self.places[parameter.name] = Place(self.sizes[Space.INPUT], indirect=True)
+            self.sizes[Space.INPUT] += 1
+        else:
+            self.places[parameter.name] = Place(self.sizes[arena])
+            self.sizes[arena] += size
+
+
+def arena_of(parameter: Value) -> Space:
+    space = parameter.space if isinstance(parameter, Buffer) else Space.INPUT
+    return Space.OUTPUT if space is Space.OWN else space
+
+
+@dataclass
+class Kernel:
+    """A function as a target's compiler takes it, with what the launcher needs to know about it."""
+
+    function: Function
+    layout: Layout
+    source: str
+    lanes: int = 1  # the paths that run together: a vector, or a work-group
+    checks: list[Instruction] = field(default_factory=list)  # by the number that a failed path reports
+    scratch: list[tuple[Buffer, int]] = field(default_factory=list)  # with the bytes that one element takes
+    input_types: frozenset[Type] = frozenset()  # the copies of the inputs that it reads
+
+
+def local_buffers(instructions: Iterable[Instruction]) -> list[Buffer]:
+    return [instruction.result for instruction in instructions if isinstance(instruction.result, Buffer)]

@@ -1,0 +1,259 @@
+"""IR to LLVM, as explicit vectors over paths, with masks where paths part ways."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.resources import files
+from string import Template
+
+from ..ir import ops
+from ..ir.dataflow import varying
+from ..ir.nodes import (
+    BATCHES,
+    BOOL,
+    F32,
+    F64,
+    INT,
+    WORD,
+    Block,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Type,
+    Value,
+    operands_of,
+    walk,
+)
+from ..ir.op import OPS
+from .layout import Kernel, Layout
+from .llvm_memory import Memory
+from .llvm_text import Shape, flatten
+from .llvm_values import Mask, Registers, Values, Vectors
+
+
+def native_ops(strict: bool, host: bool) -> frozenset[tuple[str, Type]]:
+    """Set-up and its adjoint (`host`) call the C library for their maths, and never fuse."""
+    names = ["ordered", *(op.name for op in OPS.values() if op.libm and host), *([] if strict or host else ["fma"])]
+    return frozenset([("min", INT), ("max", INT), *((name, type) for name in names for type in (F32, F64))])
+
+
+@cache
+def _frame() -> Template:
+    return Template(files(__package__).joinpath("kernel.ll").read_text(encoding="utf-8"))
+
+
+def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
+    emitter = _Emitter(function, vectors)
+    emitter.memory = Memory(emitter, function, layout)
+    prologue, emitter.lines = emitter.lines, []
+    emitter.start_paths()
+    emitter.emit_block(function.body, None)
+    source = _frame().substitute(
+        declarations="\n".join(emitter.declarations),
+        prologue="\n".join(flatten(prologue)),
+        body="\n".join(flatten(emitter.lines)),
+        width=emitter.width,
+        groups=BATCHES // emitter.width,
+        batches=BATCHES,
+    )
+    return Kernel(function, layout, source, emitter.width, emitter.checks, emitter.memory.scratch)
+
+
+class _Emitter(Values):
+    memory: Memory
+
+    def __init__(self, function: Function, vectors: Vectors) -> None:
+        super().__init__(varying(function), vectors)
+        self.checks: list[Instruction] = []
+        self.used = {operand for statement in walk(function.body) for operand in operands_of(statement)}
+        self.words = {ops.SEED_LOW: ["%seed_low"], ops.SEED_HIGH: ["%seed_high"]}
+
+    def start_paths(self) -> None:
+        """Number the lanes. One that lies outside the launch repeats the nearest that does not."""
+        self.label = "%paths"
+        vector, ints = self.vector, self.vector.types[INT]
+        first, last, low = (self.spread(name, INT) for name in ("%first_lane", "%last_lane", "%path_low"))
+        self.words[ops.PATH_HIGH] = [self.spread("%path_high", WORD)] * self.registers
+        self.words[ops.PATH_LOW] = []
+        for register in range(self.registers):
+            numbers, lane = self.lane_numbers(register), f"%lane{register}"
+            clamped = vector.intrinsic("smin", "i32", vector.intrinsic("smax", "i32", numbers, first), last)
+            self.add(f"{lane} = freeze {ints} {clamped}")
+            valid = vector.to_mask(self.assign(f"icmp eq {ints} {lane}, {numbers}"))
+            self.add(f"%valid{register} = freeze {vector.types[BOOL]} {valid}")
+            self.words[ops.PATH_LOW].append(vector.convert(self.assign(f"add {ints} {low}, {lane}"), INT, WORD))
+
+    def emit_block(self, block: Block, mask: Mask) -> None:
+        for statement in block:
+            if isinstance(statement, Instruction):
+                self.emit_instruction(statement, mask)
+            elif isinstance(statement, Loop):
+                self.emit_loop(statement, mask)
+            elif statement.condition in self.varying:
+                self.emit_divergent_if(statement, mask)
+            else:
+                self.emit_if(statement, mask)
+
+    def emit_instruction(self, instruction: Instruction, mask: Mask) -> None:
+        op, result = instruction.op, instruction.result
+        if op is ops.CHECK:
+            self.emit_check(instruction, mask)
+        elif result is None:
+            self.memory.store(instruction, mask)
+        elif op is ops.LOAD:
+            self.define(result, self.memory.load(instruction, mask))
+        elif op in self.words:
+            self.define(result, self.words[op])
+        elif op is not ops.ALLOCATE:
+            shape, type = self.shape_of(result), instruction.operands[-1].type
+            columns = zip(*(self.get(operand, shape) for operand in instruction.operands))
+            self.define(result, [shape.apply(op, type, result.type, operands) for operands in columns])
+
+    def emit_check(self, check: Instruction, mask: Mask) -> None:
+        (condition,) = check.operands
+        failing, passing = self.fresh("%fail"), self.fresh("%pass")
+        if condition in self.varying:
+            failed: Mask = self.narrow(mask, self.invert(self.names[condition]))
+            assert failed
+            self.add(f"br i1 {self.any(failed)}, label {failing}, label {passing}, !prof !0")
+        else:
+            failed = mask
+            self.add(f"br i1 {self.one(condition)}, label {passing}, label {failing}, !prof !1")
+        self.start_block(failing)
+        lanes = "1" if failed is None else "0"
+        for register, each in enumerate(failed or ()):
+            bits = self.assign(f"zext i{self.vector.lanes} {self.bits(each)} to i64")
+            lanes = self.assign(f"or i64 {lanes}, {self.assign(f'shl i64 {bits}, {register * self.vector.lanes}')}")
+        self.add(f"store i64 {lanes}, ptr %failed_path")
+        self.add(f"store i64 {len(self.checks)}, ptr %failure")
+        self.add("br label %failed")
+        self.checks.append(check)
+        self.start_block(passing)
+
+    def phi(self, kind: str, *sources: tuple[Registers, str]) -> Registers:
+        """Join the registers that arrive from each labelled block."""
+        columns = zip(*([f"[{name}, {label}]" for name in names] for names, label in sources))
+        return [self.assign(f"phi {kind} {', '.join(column)}") for column in columns]
+
+    def emit_if(self, statement: If, mask: Mask) -> None:
+        then, otherwise, end = self.fresh("%then"), self.fresh("%else"), self.fresh("%endif")
+        self.add(f"br i1 {self.one(statement.condition)}, label {then}, label {otherwise}")
+        exits = []
+        for label, block in ((then, statement.then), (otherwise, statement.otherwise)):
+            self.start_block(label)
+            self.emit_block(block, mask)
+            self.add(f"br label {end}")
+            exits.append(self.label)
+        self.start_block(end)
+        joined = []
+        for merge in statement.merges:
+            shape = self.shape_of(merge.result)
+            sources = (self.get(merge.then, shape), exits[0]), (self.get(merge.otherwise, shape), exits[1])
+            joined.append(self.phi(shape.types[merge.result.type], *sources))
+        for merge, names in zip(statement.merges, joined):
+            self.define(merge.result, names)
+
+    def emit_arm(self, block: Block, yielded: list[Value], mask: Registers) -> list[Registers]:
+        """Run a block unless none of its paths is running."""
+        if not block:
+            return [self.get(value, self.vector) for value in yielded]
+        start, end = self.fresh("%some"), self.fresh("%endsome")
+        self.add(f"br i1 {self.any(mask)}, label {start}, label {end}")
+        skipped = (["zeroinitializer"] * self.registers, self.label)
+        self.start_block(start)
+        self.emit_block(block, mask)
+        self.add(f"br label {end}")
+        last = self.label
+        self.start_block(end)
+        return [
+            self.phi(self.vector.types[value.type], (self.get(value, self.vector), last), skipped) for value in yielded
+        ]
+
+    def emit_divergent_if(self, statement: If, mask: Mask) -> None:
+        condition, merges = self.names[statement.condition], statement.merges
+        first = self.emit_arm(statement.then, [merge.then for merge in merges], self.narrow(mask, condition))
+        others = self.narrow(mask, self.invert(condition))
+        second = self.emit_arm(statement.otherwise, [merge.otherwise for merge in merges], others)
+        for merge, a, b in zip(merges, first, second):
+            self.define(merge.result, self.blend(condition, self.vector.types[merge.result.type], a, b))
+
+    def longest(self, count: Value, mask: Mask) -> str:
+        if count not in self.varying:
+            return self.one(count)
+        ints = self.vector.types[INT]
+        counts = self.blend(mask, ints, self.names[count], ["zeroinitializer"] * self.registers)
+        for other in counts[1:]:
+            counts[0] = self.vector.intrinsic("smax", "i32", counts[0], other)
+        return self.call("i32", f"llvm.vector.reduce.smax.{self.vector.suffix('i32')}", (ints, counts[0]))
+
+    def emit_loop(self, loop: Loop, mask: Mask) -> None:
+        vector = self.vector
+        uneven, stops_apart = loop.count in self.varying, loop.proceed in self.varying
+        head, end = self.fresh("%loop"), self.fresh("%endloop")
+        longest = self.longest(loop.count, mask)
+        start = self.assign(f"sub i32 {longest}, 1") if loop.descending else "0"
+        self.add(f"br i1 {self.assign(f'icmp sgt i32 {longest}, 0')}, label {head}, label {end}")
+        before = self.label
+        self.start_block(head)
+        phis, pending = self.gap(), []
+
+        def carry(shape: Shape, type: Type, initial: Registers) -> tuple[Registers, Registers]:
+            """The names at the top of a trip, and a list to fill with their next values."""
+            names, following = [self.fresh() for _ in initial], list[str]()
+            pending.append((shape.types[type], names, initial, following))
+            return names, following
+
+        index, next_index = carry(self.scalar, INT, [start])
+        self.define(loop.index, index)
+        active, still_running = mask, None
+        if stops_apart:
+            active, still_running = carry(vector, BOOL, mask or [vector.constant(BOOL, True)] * self.registers)
+        states = []
+        for carried in loop.carried:
+            shape, type = self.shape_of(carried.parameter), carried.parameter.type
+            state = kept = carry(shape, type, self.get(carried.initial, shape))
+            self.define(carried.parameter, state[0])
+            if shape is not self.shape_of(carried.result) and carried.result in self.used:
+                # The paths that are still running share this value, but each leaves with its own.
+                kept = carry(vector, type, self.get(carried.initial, vector))
+            states.append((carried, state, kept))
+        if uneven:
+            active = self.narrow(active, self.below(index[0], loop.count))
+        self.emit_block(loop.body, active)
+
+        for carried, state, kept in states:
+            state[1][:] = self.get(carried.next, self.shape_of(carried.parameter))
+            if (uneven or stops_apart) and (carried.result in self.used or loop.descending):
+                kept[1][:] = self.blend(
+                    active, vector.types[carried.result.type], self.get(carried.next, vector), kept[0]
+                )
+        next_index.append(self.assign(f"add nsw i32 {index[0]}, {-1 if loop.descending else 1}"))
+        again = self.assign(
+            f"icmp sge i32 {next_index[0]}, 0" if loop.descending else f"icmp slt i32 {next_index[0]}, {longest}"
+        )
+        if still_running is not None:
+            still_running += self.narrow(active, self.names[loop.proceed])
+            later = self.narrow(still_running, self.below(next_index[0], loop.count)) if uneven else still_running
+            again = self.assign(f"and i1 {again}, {self.any(later)}")
+        else:
+            again = self.assign(f"and i1 {again}, {self.one(loop.proceed)}")
+        self.add(f"br i1 {again}, label {head}, label {end}")
+        last = self.label
+        for kind, names, initial, following in pending:
+            phis += [
+                f"  {name} = phi {kind} [{a}, {before}], [{b}, {last}]" for name, a, b in zip(names, initial, following)
+            ]
+        self.start_block(end)
+        results = []
+        for carried, _, kept in states:
+            if carried.result in self.used:
+                shape = self.shape_of(carried.result)
+                sources = (self.get(carried.initial, shape), before), (kept[1], last)
+                results.append((carried.result, self.phi(shape.types[carried.result.type], *sources)))
+        for result, names in results:
+            self.define(result, names)
+
+    def below(self, index: str, count: Value) -> Registers:
+        spread = self.spread(index, INT)
+        return [self.vector.apply(ops.LT, INT, BOOL, (spread, each)) for each in self.names[count]]
