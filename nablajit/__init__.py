@@ -1,0 +1,37 @@
+"""Write one Monte-Carlo path as a Python function, and get its price and every Greek, with error bars."""
+
+from .errors import CompileError, DeviceError, NablaError, NablaWarning, NumericalError
+from .frontend.intrinsics import (
+    interp2,
+    norm_cdf,
+    norm_pdf,
+    norm_ppf,
+    normal,
+    path_index,
+    poisson,
+    sigmoid,
+    softplus,
+    stop_gradient,
+    uniform,
+)
+from .payoff import jit
+
+__all__ = [
+    "CompileError",
+    "DeviceError",
+    "NablaError",
+    "NablaWarning",
+    "NumericalError",
+    "interp2",
+    "jit",
+    "norm_cdf",
+    "norm_pdf",
+    "norm_ppf",
+    "normal",
+    "path_index",
+    "poisson",
+    "sigmoid",
+    "softplus",
+    "stop_gradient",
+    "uniform",
+]

@@ -1,0 +1,112 @@
+"""`thing.name`: on modules, classes, records, arrays, lists and dicts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from . import arrays, calls, lists, outside
+from .objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
+from .registry import METHODS
+from .structure import is_fixed
+from .trace import fail, refuse
+
+_STRING_METHODS = ("lower", "upper", "strip", "startswith", "endswith", "casefold")
+
+
+def get(owner: Any, name: str) -> Any:
+    if isinstance(owner, Known):
+        if owner.is_payoff:
+            refuse(f"`.{name}` of a payoff cannot be used inside another", "There, calling it gives one path's value.")
+        if not hasattr(owner.read.target, name):
+            refuse(f"`{owner.read.label}` has no attribute `{name}`")
+        return outside.wrap(outside.read_constant(owner.read, name))
+    if isinstance(owner, Record | Box) and lists.record_of(owner).cls:
+        return _of_record(owner, name)
+    if (
+        isinstance(owner, Enum)
+        and name in ("name", "value")
+        and (is_fixed(plain := getattr(owner, name)) or is_scalar(plain))
+    ):
+        return plain
+    if isinstance(owner, str) and name in _STRING_METHODS:
+        return Intrinsic(name, lambda *texts: getattr(owner, name)(*texts))
+    if isinstance(owner, Array) and owner.kind == "array" and name in _ARRAY_PROPERTIES:
+        return _ARRAY_PROPERTIES[name](owner)
+    if method := _methods_of(owner).get(name):
+        return Partial(Intrinsic(name, method), () if isinstance(owner, Intrinsic) else (owner,))
+    if owner is None:
+        fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
+    if is_scalar(owner) and name in ("value", "stderr", "greeks", "greeks_stderr"):
+        refuse(
+            f"`.{name}` cannot be read inside a payoff",
+            "There, calling another payoff gives one path's value, as a number.",
+        )
+    refuse(f"`.{name}` of {describe_kind(owner)} cannot be used in a payoff")
+
+
+def _of_record(owner: Record | Box, name: str) -> Any:
+    record = lists.record_of(owner)
+    assert record.cls
+    if name in record.fields:
+        return record.fields[name]
+    if record.is_tuple and name == "_replace":
+        return Intrinsic(name, functools.partial(replaced, owner))
+    cls = record.cls.read
+    shadowed = name in getattr(getattr(getattr(record.fields, "read", None), "target", None), "__dict__", ())
+    if not hasattr(cls.target, name) or (
+        shadowed and not isinstance(getattr(cls.target, name), functools.cached_property)
+    ):
+        refuse(f"`{name}` is not a field, property or method of {cls.target.__name__}", "Declare it as a field.")
+    member = outside.read_constant(cls, name, static=True)
+    kind = type(member.target)
+    member.guards.append(lambda found: type(found) is kind)
+    if kind in (property, functools.cached_property):
+        return calls.call(
+            outside.wrap(outside.read_constant(member, "fget" if kind is property else "func")), (owner,), {}
+        )
+    if kind in (staticmethod, classmethod):
+        function = outside.wrap(outside.read_constant(member, "__func__"))
+        return function if kind is staticmethod else Partial(function, (record.cls,))
+    thing = outside.wrap(member)
+    return Partial(thing, (owner,)) if isinstance(thing, Known) and hasattr(member.target, "__get__") else thing
+
+
+def replaced(record: Any, /, **changes: Any) -> Any:
+    """`dataclasses.replace`, and a NamedTuple's `_replace`."""
+    if not isinstance(record, Record | Box) or not (old := lists.record_of(record)).cls:
+        refuse(f"A dataclass is needed here, and this is {describe_kind(record)}")
+    declared = getattr(old.cls.read.target, "__dataclass_fields__", {})
+    kept = {
+        name: old.fields[name]
+        for name in old.fields
+        if name not in changes and (name not in declared or declared[name].init)
+    }
+    return calls.call(old.cls, (), kept | changes)
+
+
+def assign(owner: Any, name: str, thing: Any) -> None:
+    cls = lists.record_of(owner).cls if isinstance(owner, Record | Box) else None
+    if not cls or isinstance(getattr(cls.read.target, name, None), property):
+        refuse(f"`.{name}` of {describe_kind(owner)} cannot be assigned in a payoff", "Use a local variable.")
+    if getattr(getattr(cls.read.target, "__dataclass_params__", None), "frozen", False):
+        fail(AttributeError, f"cannot assign to field '{name}'")
+    lists.set_field(owner, name, thing)
+
+
+_ARRAY_PROPERTIES: dict[str, Callable[[Array], Any]] = {
+    "shape": lambda array: array.shape,
+    "ndim": lambda array: len(array.shape),
+    "size": lambda array: arrays.size_of(array.shape),
+    "T": lambda array: arrays.permute(array, range(len(array.shape))[::-1]),
+}
+
+
+def _methods_of(owner: Any) -> dict[str, Callable[..., Any]]:
+    if isinstance(owner, Intrinsic):
+        return METHODS[owner.name]
+    if isinstance(owner, Array | List):
+        return METHODS[owner.kind if isinstance(owner, Array) else "list"]
+    return METHODS["dict"] if isinstance(owner, Record | Box) else {}

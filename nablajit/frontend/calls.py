@@ -1,0 +1,244 @@
+"""Calls: Python functions are inlined, intrinsics are built, and classes make records."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from inspect import Parameter
+from types import FunctionType
+from typing import Any
+
+from ..ir.site import describe
+from . import attributes, expressions, indexing, lists, operators, outside, scopes, statements
+from .objects import Box, Closure, Frame, Intrinsic, Known, Partial, Record, describe_kind
+from .reads import Read
+from .source import FunctionNode, NoSource, Source, find_source
+from .structure import field_names
+from .trace import LimitError, fail, refuse, trace
+
+DEEPEST_CALL = 40
+_OPTIONS = "Inside a payoff, another payoff gives one path's value, and takes no options."
+
+
+def call(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    if isinstance(function, Partial):
+        return call(function.function, (*function.arguments, *arguments), {**function.keywords, **keywords})
+    if isinstance(function, Intrinsic):
+        return _call_intrinsic(function, arguments, keywords)
+    if isinstance(function, Closure):
+        frame = function.frame
+        source = replace(frame.source, node=function.node)
+        bound = _bind(function.node, arguments, keywords, lambda: function.defaults, lambda: function.keyword_defaults)
+        return inline(source, frame.owner, frame, bound)
+    if isinstance(function, Known) and isinstance(function.read.target, FunctionType):
+        return _call_outside(function, arguments, keywords)
+    if (
+        isinstance(function, Known)
+        and isinstance(function.read.target, type)
+        and field_names(function.read.target) is not None
+    ):
+        return _construct(function, arguments, keywords)
+    if isinstance(function, Record | Box) and lists.record_of(function).cls:
+        return call(attributes.get(function, "__call__"), arguments, keywords)
+    if function is None:
+        fail(TypeError, "'NoneType' object is not callable")
+    refuse(f"{describe_kind(function)} cannot be called in a payoff")
+
+
+@lru_cache(maxsize=512)
+def _signature(build: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(build)
+
+
+def _call_intrinsic(function: Intrinsic, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    signature = _signature(function.build)
+    try:
+        signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        accepted = ", ".join(name for name in signature.parameters)
+        refuse(f"{function.name}() cannot be called like this in a payoff: {error}", f"Here it takes ({accepted}).")
+    return function.build(
+        *map(operators.present, arguments), **{name: operators.present(each) for name, each in keywords.items()}
+    )
+
+
+def is_debugging_aid(function: Any) -> bool:
+    return isinstance(function, Intrinsic) and function.target in (builtins.print, builtins.breakpoint)
+
+
+def skip_debugging_aid(function: Intrinsic) -> None:
+    if not trace().replaying:
+        refuse(
+            f"{function.name}() cannot be used in a compiled payoff",
+            "Call .replay(..., path=0), which runs plain Python.",
+        )
+
+
+def source_of(function: FunctionType) -> Source:
+    package = (function.__module__ or "").partition(".")[0]
+    if package in ("numpy", "scipy", "pandas", "statistics"):
+        refuse(
+            f"{package}'s {function.__name__}() cannot be used in a payoff",
+            "Write it with loops and the supported functions.",
+        )
+    try:
+        return find_source(function)
+    except NoSource as missing:
+        refuse(*missing.args)
+
+
+def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    read = function.read
+    source = source_of(read.target)
+
+    def keyword_defaults() -> Mapping[str, Any]:
+        record = outside.wrap(outside.read_constant(read, "__kwdefaults__"))
+        return record.fields if record else {}
+
+    def defaults() -> Sequence[Any]:
+        return outside.wrap(outside.read_constant(read, "__defaults__")) or ()
+
+    bound = _bind(source.node, arguments, keywords, defaults, keyword_defaults, _OPTIONS if function.is_payoff else "")
+    return inline(source, read, None, bound)
+
+
+def call_library(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Inline one of nablajit's own routines. They never change, so what they read needs no guard."""
+    read = trace().reads.step(trace().reads.function, _own_routine, function)
+    return _call_outside(Known(read), arguments, {})
+
+
+def _own_routine(_: object, function: object) -> object:
+    return function
+
+
+@lru_cache(maxsize=1024)
+def _node_signature(node: FunctionNode) -> inspect.Signature:
+    given = node.args
+    positional = [(each, Parameter.POSITIONAL_ONLY) for each in given.posonlyargs]
+    listed: list[tuple[ast.arg | None, Any]] = [
+        *positional,
+        *((each, Parameter.POSITIONAL_OR_KEYWORD) for each in given.args),
+    ]
+    optional = {each for each, _ in listed[len(listed) - len(given.defaults) :]}
+    optional |= {each for each, default in zip(given.kwonlyargs, given.kw_defaults) if default}
+    listed += [(given.vararg, Parameter.VAR_POSITIONAL), *((each, Parameter.KEYWORD_ONLY) for each in given.kwonlyargs)]
+    listed.append((given.kwarg, Parameter.VAR_KEYWORD))
+    return inspect.Signature(
+        [
+            Parameter(each.arg, kind, default=None if each in optional else Parameter.empty)
+            for each, kind in listed
+            if each
+        ]
+    )
+
+
+def _bind(
+    node: FunctionNode,
+    arguments: Sequence[Any],
+    keywords: Mapping[str, Any],
+    defaults: Callable[[], Sequence[Any]],
+    keyword_defaults: Callable[[], Mapping[str, Any]],
+    advice: str = "",
+) -> dict[str, Any]:
+    signature = _node_signature(node)
+    try:
+        bound = dict(signature.bind(*arguments, **keywords).arguments)
+    except TypeError as error:
+        refuse(f"{getattr(node, 'name', 'lambda')}() cannot be called like this: {error}", advice)
+    positional = len(node.args.posonlyargs) + len(node.args.args)
+    for position, (name, parameter) in enumerate(signature.parameters.items()):
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            bound[name] = lists.make_box(Record(None, bound.get(name, {})))
+        elif name not in bound:
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                bound[name] = ()
+            else:
+                bound[name] = defaults()[position - positional] if position < positional else keyword_defaults()[name]
+    return bound
+
+
+def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str, Any]) -> Any:
+    current, node = trace(), source.node
+    site, outer = current.site, (current.calls, current.place)
+    if len(current.calls) >= DEEPEST_CALL:
+        problem = f"Calls are nested more than {DEEPEST_CALL} deep"
+        raise LimitError(
+            describe(problem, site, "Every call is inlined, so write a recursion that depends on inputs as a loop.")
+        )
+    current.calls += (current.place,)
+    frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
+    if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):
+        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name.startswith("interp"))
+    for name, thing in bound.items():
+        scopes.write(frame, name, thing)
+    if isinstance(node, ast.Lambda):
+        result = expressions.evaluate(node.body, frame)
+    else:
+        end = ast.Return(None, lineno=node.lineno, col_offset=node.col_offset, end_lineno=0, end_col_offset=0)
+        statements.run_block([*node.body, end], frame)
+        result = current.state[frame.result]
+    scopes.close(frame)
+    current.calls, current.place = outer
+    current.site = site or frame.return_site or frame.site(node)
+    return scopes.usable(result, f"The result of {frame.name}()")
+
+
+def make_closure(node: FunctionNode, frame: Frame) -> Closure:
+    scopes.capture(frame)
+    given = node.args
+    defaults = tuple(expressions.evaluate(default, frame) for default in given.defaults)
+    named = {
+        each.arg: expressions.evaluate(default, frame)
+        for each, default in zip(given.kwonlyargs, given.kw_defaults)
+        if default
+    }
+    return Closure(node, frame, defaults, named)
+
+
+def keywords_of(thing: Any) -> Mapping[Any, Any]:
+    if not isinstance(thing, Record | Box) or lists.record_of(thing).cls:
+        refuse(f"`**` needs a dict, and this is {describe_kind(thing)}")
+    return lists.record_of(thing).fields
+
+
+def _construct(cls: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    target = cls.read.target
+    is_tuple = issubclass(target, tuple)
+    generated = "_fields" in vars(target) or "__new__" not in vars(target) if is_tuple else _has_generated_init(target)
+    if not generated:
+        refuse(
+            f"{target.__name__} has a constructor of its own, so a payoff cannot make one",
+            "Use a plain dataclass or NamedTuple.",
+        )
+    try:
+        given = inspect.signature(target).bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        refuse(f"{target.__name__}() cannot be called like this: {error}")
+    names = field_names(target) or ()
+    if is_tuple:
+        defaults = outside.wrap(outside.read_constant(cls.read, "_field_defaults"))
+        return Record(
+            cls, {name: given[name] if name in given else indexing.get_item(defaults, name) for name in names}
+        )
+    fields = {name: given[name] if name in given else _default_of(cls, name) for name in names}
+    made = lists.make_box(Record(cls, fields))
+    if hasattr(target, "__post_init__"):
+        call(attributes.get(made, "__post_init__"), [thing for name, thing in given.items() if name not in names], {})
+    return made
+
+
+def _has_generated_init(cls: Any) -> bool:
+    return bool(getattr(getattr(cls.__init__, "__code__", None), "co_filename", "").startswith("<string>"))
+
+
+def _default_of(cls: Known, name: str) -> Any:
+    read = trace().reads.step(outside.read_constant(cls.read, "__dataclass_fields__"), dict.__getitem__, name, name)
+    if read.target.default_factory is not dataclasses.MISSING:
+        return call(outside.wrap(outside.read_constant(read, "default_factory")), (), {})
+    return None if read.target.default is dataclasses.MISSING else outside.wrap(outside.read_constant(read, "default"))

@@ -1,0 +1,169 @@
+"""Array routines written in the payoff language. They are inlined like any helper, so they need no rules of their own.
+
+They are also plain Python, which is how `nabla.interp2` runs outside a compiled payoff.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def running_sum(line: Any) -> None:
+    for i in range(len(line) - 1):
+        line[i + 1] += line[i]
+
+
+def running_product(line: Any) -> None:
+    for i in range(len(line) - 1):
+        line[i + 1] *= line[i]
+
+
+def running_maximum(line: Any) -> None:
+    for i in range(len(line) - 1):
+        line[i + 1] = max(line[i], line[i + 1])
+
+
+def running_minimum(line: Any) -> None:
+    for i in range(len(line) - 1):
+        line[i + 1] = min(line[i], line[i + 1])
+
+
+def variance(line: Any, ddof: Any) -> Any:
+    mean, total = np.mean(line), 0.0
+    for x in line:
+        total += (x - mean) ** 2
+    return total / max(len(line) - ddof, 0)
+
+
+def position_of_best(line: Any, sign: int) -> int:
+    best, position = sign * line[0], 0
+    for i in range(len(line)):
+        if sign * line[i] > best:
+            best, position = sign * line[i], i
+    return position
+
+
+def compress(line: Any, mask: Any) -> list[Any]:
+    if len(mask) != len(line):
+        raise IndexError("the mask does not match the array")
+    return [x for x, wanted in zip(line, mask) if wanted]
+
+
+def place(line: Any, mask: Any, values: Any) -> None:
+    if len(mask) != len(line):
+        raise IndexError("the mask does not match the array")
+    if len(values) != np.count_nonzero(mask):
+        raise ValueError("the number of values does not match the mask")
+    taken = 0
+    for i in range(len(line)):
+        if mask[i]:
+            line[i] = values[taken]
+            taken += 1
+
+
+def put(line: Any, indexes: Any, values: Any) -> None:
+    for index, value in zip(indexes, values, strict=True):
+        line[index] = value
+
+
+def order_pair(line: Any, i: int, j: int) -> None:
+    # At a tie each keeps its own derivative, because min and max follow their first operand.
+    line[i], line[j] = min(line[i], line[j]), max(line[j], line[i])
+
+
+def sort_few(line: Any) -> None:
+    """Odd-even transposition: its loops have fixed lengths, so they unroll into registers."""
+    for _ in range((len(line) + 1) // 2):
+        for i in range(0, len(line) - 1, 2):
+            order_pair(line, i, i + 1)
+        for i in range(1, len(line) - 1, 2):
+            order_pair(line, i, i + 1)
+
+
+def sort_many(line: Any) -> None:
+    """Batcher's merge exchange. Every path makes the same comparisons, so vectors and warps stay together."""
+    top = 1
+    while 2 * top < len(line):
+        top *= 2
+    bit = top
+    while bit > 0:
+        limit, wanted, distance = top, 0, bit
+        while distance > 0:
+            for i in range(len(line) - distance):
+                if i & bit == wanted:
+                    order_pair(line, i, i + distance)
+            limit, wanted, distance = limit // 2, bit, limit - bit
+        bit //= 2
+
+
+def cholesky(matrix: Any) -> Any:
+    """Reads the lower triangle alone, as NumPy does."""
+    size = len(matrix)
+    if matrix.shape[1] != size:
+        raise np.linalg.LinAlgError("the matrix is not square")
+    factor = np.zeros((size, size))
+    for i in range(size):
+        for j in range(i + 1):
+            rest = float(matrix[i, j])
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] = rest / factor[j, j]
+            elif rest > 0:
+                factor[i, i] = math.sqrt(rest)
+            else:
+                raise np.linalg.LinAlgError("the matrix is not positive definite")
+    return factor
+
+
+def require_sorted(grid: Any) -> None:
+    """NumPy does not check, and then gives numbers that mean nothing."""
+    for i in range(len(grid) - 1):
+        if grid[i] > grid[i + 1]:
+            raise ValueError("the points of a look-up or interpolation must be in increasing order")
+
+
+def count_below(grid: Any, x: Any, or_equal: bool) -> int:
+    """A binary search that makes the same number of steps for every x."""
+    low, size = 0, len(grid) + 1
+    while size > 1:
+        half = size // 2
+        probe = grid[low + half - 1]
+        low += half * int(probe <= x if or_equal else probe < x)
+        size -= half
+    return low
+
+
+def interpolation_cell(grid: Any, x: Any) -> tuple[int, int, Any]:
+    """The points on each side of x and the weight of the second. Outside the grid both are its nearer end."""
+    count = count_below(grid, x, True)
+    lower, upper = max(count - 1, 0), min(count, len(grid) - 1)
+    return lower, upper, (x - grid[lower]) / (grid[upper] - grid[lower]) if lower < upper else 0.0
+
+
+def interpolate(x: Any, grid: Any, values: Any, left: Any, right: Any) -> Any:
+    lower, upper, weight = interpolation_cell(grid, x)
+    result = values[lower] + weight * (1.0 * values[upper] - values[lower])
+    if left is not None and x < grid[0]:
+        result = left
+    if right is not None and x > grid[-1]:
+        result = right
+    return result
+
+
+def require_table(xs: Any, ys: Any, table: Any) -> None:
+    if table.shape != (len(xs), len(ys)):
+        raise ValueError("the table's shape must be (len(xs), len(ys))")
+    require_sorted(xs)
+    require_sorted(ys)
+
+
+def interpolate_table(x: Any, y: Any, xs: Any, ys: Any, table: Any) -> Any:
+    top, bottom, down = interpolation_cell(xs, x)
+    left, right, across = interpolation_cell(ys, y)
+    upper = table[top, left] + across * (table[top, right] - table[top, left])
+    lower = table[bottom, left] + across * (table[bottom, right] - table[bottom, left])
+    return upper + down * (lower - upper)

@@ -1,0 +1,203 @@
+"""Lists, dicts and records that a payoff makes.
+
+A list is a plain sequence of traced things, until a path decides its length or where it is written. Then
+the trace starts again, and gives it a buffer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from ..ir.nodes import BOOL, Type, Value
+from . import arrays, demands, iteration
+from .objects import Array, Box, Cell, List, Record, Scalar, Size, describe_kind, is_scalar
+from .scalars import holds, least, minus, most, plus, type_of, widest
+from .trace import Restart, refuse, require, restart_with, trace
+
+# The room for each `append` in a loop whose number of trips has no bound.
+OPEN_ENDED_APPENDS = 4096
+
+
+def make_list(items: Sequence[Any], cell: Cell | None = None) -> List:
+    current = trace()
+    made = List(cell or current.cell())
+    key = made.cell.key
+    if key not in current.hints.buffered:
+        current.state[made.cell] = tuple(items)
+        return made
+    made.buffer = arrays.allocate(current.hints.buffered[key], (current.hints.capacities.get(key, 1),)).buffer
+    current.state[made.cell] = len(items)
+    if cell:
+        current.touch(cell, merged=made.buffer)
+    current.appends.append((key, len(items)))
+    if items:
+        source = arrays.as_array(tuple(items))
+        _require_type(made, arrays.element_type(source))
+        arrays.assign(Array(made.buffer, source.shape, (1,)), source)
+    return made
+
+
+def own_copy(array: Array, key: Hashable) -> Any:
+    """The path's own copy of an input that the payoff changes."""
+    if array.kind == "array" or len(array.shape) > 1:
+        return arrays.copy(array)
+    length = demands.known(array.shape[0], "The length of an input")
+    return make_list([arrays.load(array, (index,)) for index in range(length)], Cell(key, trace().tick()))
+
+
+def settle_capacities() -> None:
+    current, needed = trace(), Counter[Hashable]()
+    for key, count in current.appends:
+        needed[key] += count
+    short = {key: count for key, count in needed.items() if count > current.hints.capacities.get(key, 1)}
+    if short:
+        current.hints.capacities |= short
+        raise Restart
+
+
+def length(thing: List) -> Size:
+    content = trace().state[thing.cell]
+    if not thing.buffer:
+        trace().touch(thing.cell)
+        return len(content)
+    assert thing.buffer.static_size
+    return most(least(content, thing.buffer.static_size), 0) if isinstance(content, Value) else content
+
+
+def view(thing: List) -> Array:
+    assert thing.buffer
+    return Array(thing.buffer, (length(thing),), (1,), 0, "list")
+
+
+def items_of(thing: Any) -> tuple[Any, ...]:
+    """The items of a sequence, whose length is compiled in."""
+    if isinstance(thing, tuple):
+        return thing
+    if isinstance(thing, List) and not thing.buffer:
+        trace().touch(thing.cell)
+        return tuple(trace().state[thing.cell])
+    items: list[Any] = []
+    start = trace().tick()
+    iteration.iterate(thing, lambda item: items.append(_outside_regions(item, start)), unroll=True)
+    return tuple(items)
+
+
+def _outside_regions(item: Any, born: int) -> Any:
+    regions = trace().regions_since(born)
+    restart_with(trace().hints.unrolled, *(region.key for region in regions if region.count is not None))
+    if regions:
+        refuse("The number of these items must be known before the path starts", "Collect numbers in a list instead.")
+    return item
+
+
+def _require_type(thing: List, type: Type) -> None:
+    """Start again unless the list has a buffer that can hold this type."""
+    buffered, key = trace().hints.buffered, thing.cell.key
+    if not thing.buffer or widest(type, thing.buffer.type) is not thing.buffer.type:
+        buffered[key] = widest(type, buffered.get(key, BOOL))
+        raise Restart
+
+
+def require_buffer(thing: List, item: Scalar) -> None:
+    _require_type(thing, type_of(item))
+
+
+def holds_numbers(thing: List) -> bool:
+    return bool(thing.buffer) or all(map(is_scalar, trace().state[thing.cell]))
+
+
+def replace_items(thing: List, items: Sequence[Any]) -> None:
+    trace().touch(thing.cell, writes=True)
+    trace().state[thing.cell] = tuple(items)
+
+
+def append(thing: Any, item: Any) -> None:
+    current, thing = trace(), changeable(thing)
+    regions = current.regions_since(thing.cell.born)
+    if not thing.buffer and not (regions and is_scalar(item) and holds_numbers(thing)):
+        replace_items(thing, (*items_of(thing), _outside_regions(item, thing.cell.born)))
+        return
+    if not is_scalar(item):
+        refuse(f"This list holds numbers, so it cannot also hold {describe_kind(item)}")
+    require_buffer(thing, item)
+    assert thing.buffer and thing.buffer.static_size
+    trips = [
+        math.inf if region.count is None else demands.upper_bound(region.count) for region in regions if region.is_loop
+    ]
+    bounded = math.prod(max(count, 0) for count in trips if count <= arrays.LARGEST_ARRAY)
+    current.appends.append(
+        (thing.cell.key, int(bounded) * (OPEN_ENDED_APPENDS if max(trips, default=0) > arrays.LARGEST_ARRAY else 1))
+    )
+    position = current.state[thing.cell]
+    if isinstance(position, Value):
+        problem = f"a list has outgrown its room: in an open-ended loop, {OPEN_ENDED_APPENDS} items for each append"
+        require(position < thing.buffer.static_size, OverflowError, problem)
+    arrays.store(view(thing), (position,), item)
+    current.state[thing.cell] = plus(position, 1)
+
+
+def extend(thing: Any, items: Any) -> None:
+    iteration.iterate(collect(items) if items is thing else items, lambda item: append(thing, item))
+
+
+def pop(thing: Any, index: Any = -1) -> Any:
+    thing, index = changeable(thing), demands.known(demands.integer(index), "The index of `pop`")
+    count = length(thing)
+    require(holds("gt", count, max(index, ~index)), IndexError, "pop index out of range")
+    if not thing.buffer and not trace().regions_since(thing.cell.born):
+        items = list(items_of(thing))
+        item = items.pop(index)
+        replace_items(thing, items)
+        return item
+    if not holds_numbers(thing):
+        refuse("Only a list of numbers can shrink on some paths or steps")
+    require_buffer(thing, False)
+    array, start = view(thing), most(plus(count, index), 0) if index < 0 else least(index, most(minus(count, 1), 0))
+    item = arrays.load(array, (start,))
+    moved = minus(minus(count, start), 1)
+    arrays.for_each(
+        (moved,),
+        lambda at: arrays.store(array, (plus(start, at[0]),), arrays.load(array, (plus(plus(start, at[0]), 1),))),
+    )
+    trace().state[thing.cell] = minus(trace().state[thing.cell], 1)
+    return item
+
+
+def changeable(thing: Any) -> List:
+    if isinstance(thing, Array):
+        arrays.require_writable(thing)
+    if not isinstance(thing, List):
+        refuse(f"The length of {describe_kind(thing)} cannot change here", "Start from a new list: list(...).")
+    return thing
+
+
+def collect(things: Any) -> List:
+    """`list(things)`"""
+    made = make_list(())
+    extend(made, things)
+    return made
+
+
+def make_box(record: Record) -> Box:
+    return Box(trace().cell(record))
+
+
+def record_of(thing: Record | Box) -> Record:
+    if isinstance(thing, Record):
+        return thing
+    trace().touch(thing.cell)
+    record: Record = trace().state[thing.cell]
+    return record
+
+
+def set_field(thing: Record | Box, name: Any, value: Any) -> None:
+    if not isinstance(thing, Box):
+        refuse("A payoff cannot change a record that it was given, or a NamedTuple", "Use a local variable.")
+    record: Record = trace().state[thing.cell]
+    if name not in record.fields:
+        _outside_regions(None, thing.cell.born)
+    trace().touch(thing.cell, writes=True)
+    trace().state[thing.cell] = Record(record.cls, {**record.fields, name: value})

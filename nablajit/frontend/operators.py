@@ -1,0 +1,246 @@
+"""Python's operators on anything: numbers, arrays, and the sequences for which `+` and `*` mean other things."""
+
+from __future__ import annotations
+
+import operator
+from enum import Enum
+from functools import partial
+from typing import Any
+
+from ..ir import ops
+from ..ir.dataflow import Flow
+from ..ir.nodes import BOOL, INT, Block, Instruction, Value
+from . import arrays, control, demands, iteration, lists, scalars
+from .objects import (
+    Array,
+    Box,
+    Generator,
+    Intrinsic,
+    Iteration,
+    Known,
+    List,
+    Marker,
+    Maybe,
+    Record,
+    Scalar,
+    describe_kind,
+    is_scalar,
+)
+from .trace import fail, refuse, require, trace
+
+Flag = bool | Value
+
+
+def present(thing: Any) -> Any:
+    """Check that something which is None on some paths is not None on this one."""
+    if isinstance(thing, Maybe):
+        require(thing.present, TypeError, "the value is None")
+        return thing.value
+    return thing
+
+
+def truth(thing: Any) -> Flag:
+    if is_scalar(thing):
+        return scalars.is_true(thing)
+    if isinstance(thing, Maybe):
+        return control.choose(thing.present, lambda: truth(thing.value), bool)  # type: ignore[no-any-return]
+    if isinstance(thing, Array) and thing.kind == "array":
+        refuse("The truth of an array is ambiguous", "Use .any() or .all(), or np.where to choose element by element.")
+    if isinstance(thing, Record | Box) and (record := lists.record_of(thing)).cls and not record.is_tuple:
+        if any(hasattr(record.cls.read.target, name) for name in ("__bool__", "__len__")):
+            refuse("The truth of this record is not supported", "Test one of its fields.")
+        return True
+    if isinstance(thing, Array | List | Record | Box) or (isinstance(thing, Iteration) and thing.born is None):
+        return iteration.length_of(thing) > 0
+    return bool(thing)
+
+
+def _is_sequence(thing: Any) -> bool:
+    return isinstance(thing, tuple | List) or (isinstance(thing, Array) and thing.kind != "array")
+
+
+def _is_list(thing: Any) -> bool:
+    return isinstance(thing, List) or (isinstance(thing, Array) and thing.kind == "list")
+
+
+def _is_numpy(thing: Any) -> bool:
+    return isinstance(thing, Array) and thing.kind == "array"
+
+
+def _plain(thing: Any) -> Any:
+    """The number behind an IntEnum."""
+    return thing.value if isinstance(thing, Enum) and isinstance(thing, int | float) else thing
+
+
+def on_elements(name: str, a: Scalar, b: Scalar) -> Scalar:
+    """NumPy's meaning of an operator, which differs from Python's for two flags."""
+    if scalars.type_of(a) is BOOL and scalars.type_of(b) is BOOL:
+        if name == "sub":
+            refuse("NumPy does not subtract flags", "Use ^, or convert with .astype(float).")
+        name = {"add": "or_", "mul": "and_"}.get(name, name)
+    return scalars.binary(name, a, b)
+
+
+def binary(name: str, a: Any, b: Any) -> Any:
+    """`name` is that of a function of the `operator` module."""
+    a, b = _plain(a), _plain(b)
+    if name == "matmul":
+        return matrix_product(a, b)
+    if is_scalar(a) and is_scalar(b):
+        if name in ("add", "sub") and scalars.type_of(a) is BOOL is scalars.type_of(b):
+            trace().flag_sums += [(flag, trace().site) for flag in (a, b) if isinstance(flag, Value)]
+        return scalars.binary(name, a, b)
+    if _is_numpy(a) or _is_numpy(b):
+        return arrays.elementwise(partial(on_elements, name), a, b)
+    if name == "add" and isinstance(a, str) and isinstance(b, str):
+        return a + b
+    if name == "add" and _is_sequence(a) and _is_sequence(b) and _is_list(a) == _is_list(b):
+        if not _is_list(a):
+            return lists.items_of(a) + lists.items_of(b)
+        joined = lists.collect(a)
+        lists.extend(joined, b)
+        return joined
+    if name == "mul" and (_is_sequence(a) or _is_sequence(b)):
+        return _repeated(*((a, b) if _is_sequence(a) else (b, a)))
+    if a is None or b is None:
+        fail(TypeError, "the value is None")
+    advice = "Lists have no arithmetic: use np.array(...)." if _is_sequence(a) or _is_sequence(b) else ""
+    refuse(f"This operator cannot be applied to {describe_kind(a)} and {describe_kind(b)}", advice)
+
+
+def _repeated(sequence: Any, count: Any) -> Any:
+    if isinstance(count, Value) and count.type.is_real and _is_list(sequence) and not isinstance(sequence, List):
+        refuse("Multiplying a list repeats it, and does not scale it", "Use np.array(...), or pass a NumPy array.")
+    count, items = demands.known(demands.integer(count), "The length of a list"), lists.items_of(sequence)
+    if count * len(items) > arrays.LARGEST_ARRAY:
+        refuse(f"A list can have {arrays.LARGEST_ARRAY:,} items")
+    return lists.make_list(items * count) if _is_list(sequence) else items * count
+
+
+def in_place(name: str, target: Any, other: Any) -> Any:
+    """`target += other` and its kin, which change an array or list under all its names."""
+    if _is_numpy(target):
+        result = binary(name, target, other)
+        if scalars.widest(result.buffer.type, target.buffer.type) is not target.buffer.type:
+            refuse(
+                "NumPy cannot put this result into an array of integers or flags", "Make the array real: dtype=float."
+            )
+        arrays.assign(target, result)
+    elif _is_list(target):
+        if name != "add":
+            refuse("Lists have no arithmetic", "Use np.array(...), or pass a NumPy array.")
+        lists.extend(target, other)
+    else:
+        return binary(name, target, other)
+    return target
+
+
+def unary(name: str, thing: Any) -> Any:
+    thing = _plain(thing)
+    if _is_numpy(thing):
+        if name == "invert" and thing.buffer.type is BOOL:
+            return arrays.elementwise(scalars.negation, thing)
+        return arrays.elementwise(partial(unary, name), thing)
+    if not is_scalar(thing):
+        refuse(f"This operator cannot be applied to {describe_kind(thing)}")
+    if name == "invert" and scalars.type_of(thing) is not INT:
+        refuse("`~` on a flag gives -1 or -2 in Python, but its opposite in NumPy", "Write `not`.")
+    if name == "pos":
+        return scalars.binary("mul", thing, 1)
+    return scalars.negative(thing) if name == "neg" else scalars.binary("xor", thing, -1)
+
+
+def matrix_product(left: Any, right: Any) -> Any:
+    a, b = arrays.as_array(left), arrays.as_array(right)
+    if len(a.shape) > 2 or len(b.shape) > 2:
+        refuse("`@` and np.dot take vectors and matrices only")
+    type = scalars.widest(a.buffer.type, b.buffer.type)
+    length = arrays.agree(a.shape[-1], b.shape[0], "the shapes of a matrix product do not match")
+    rows = len(a.shape) - 1
+
+    def element(at: arrays.Shape) -> Scalar:
+        def add_term(total: Scalar, k: Any) -> Scalar:
+            return on_elements(
+                "add", total, on_elements("mul", arrays.load(a, (*at[:rows], k)), arrays.load(b, (k, *at[rows:])))
+            )
+
+        return arrays.fold(length, arrays.neutral_sum(type), add_term)
+
+    return arrays.build((*a.shape[:-1], *b.shape[1:]), element)
+
+
+def _identity(thing: Any) -> Any:
+    return thing.read.target if isinstance(thing, Known) else thing.target if isinstance(thing, Intrinsic) else thing
+
+
+def is_same_object(a: Any, b: Any) -> Flag:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Maybe) and other is None:
+            return ~one.present
+    a, b = _identity(a), _identity(b)
+    singular = [each is None or isinstance(each, Enum | Marker | type) or callable(each) for each in (a, b)]
+    if not any(singular) and not (isinstance(a, bool) and isinstance(b, bool)):
+        refuse("`is` works on None, enums and functions only", "Use ==.")
+    return a is b
+
+
+def compare(name: str, a: Any, b: Any) -> Any:
+    if name in ("eq", "ne") and not (_is_numpy(a) or _is_numpy(b)):
+        equal = _equal(a, b)
+        return equal if name == "eq" else scalars.negation(equal)
+    if isinstance(a, str) and isinstance(b, str):
+        return getattr(operator, name)(a, b)
+    return binary(name, present(a), present(b))
+
+
+def _equal(a: Any, b: Any) -> Any:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Maybe):
+            return control.choose(one.present, lambda: _equal(one.value, other), lambda: _equal(None, other))
+    if is_scalar(_plain(a)) and is_scalar(_plain(b)):
+        return scalars.binary("eq", _plain(a), _plain(b))
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        equal: Any = len(a) == len(b)
+        for x, y in zip(a, b):
+            equal = control.choose(equal, lambda: truth(compare("eq", x, y)), bool)
+        return equal
+    compound = (tuple, Array, List, Record, Box, Iteration, Generator)
+    if isinstance(a, compound) and isinstance(b, compound):
+        refuse(f"`==` cannot compare {describe_kind(a)} with {describe_kind(b)}", "Compare their items.")
+    return _identity(a) == _identity(b)
+
+
+def contains(container: Any, item: Any) -> Flag:
+    if isinstance(container, str) and isinstance(item, str):
+        return item in container
+    if isinstance(container, Record | Box) and lists.record_of(container).cls is None and not isinstance(item, Value):
+        return item in lists.record_of(container).fields
+    return any_item(container, lambda each: compare("eq", each, item))
+
+
+def any_item(things: Any, test: Any) -> Flag:
+    """Like `any`, it stops at the first hit, so a generator makes no more draws than in Python."""
+    current = trace()
+    found = current.cell(False)
+    iteration.iterate(things, lambda each: control.assign(found, truth(test(each))), lambda: current.state[found])
+    return current.state.pop(found)  # type: ignore[no-any-return]
+
+
+def refuse_numpy_flag_sums(body: Block) -> None:
+    """`True + True` is 2 in Python, but True if either flag came from NumPy."""
+    current = trace()
+    if not current.flag_sums:
+        return
+
+    def follows(instruction: Instruction, position: int) -> bool:
+        indexes = position == 1 and instruction.op in (ops.LOAD, ops.STORE)
+        return not indexes and instruction.result not in current.python_values
+
+    from_numpy = Flow(body, control=False, follows=follows).downstream(current.numpy_values)
+    for flag, site in current.flag_sums:
+        if flag in from_numpy:
+            current.site = site
+            refuse(
+                "These flags come from NumPy numbers, and NumPy adds two flags as `or`",
+                "Write int(a) + int(b), or `a or b`.",
+            )

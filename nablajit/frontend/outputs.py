@@ -1,0 +1,83 @@
+"""Lays out what a payoff returns as one flat row of numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import NumericalError
+from ..ir import ops
+from ..ir.nodes import F64, INT, Buffer, Space, constant
+from . import arrays, demands, lists, operators
+from .objects import Array, Box, List, Record, Scalar, describe_kind, is_scalar
+from .scalars import plus, times, to_value
+from .trace import refuse, trace
+
+OUTPUT = "result.values"
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A number or an array, and where it starts in the row."""
+
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+
+@dataclass(frozen=True)
+class Several:
+    """A tuple, dict or record of outputs."""
+
+    cls: type
+    parts: dict[Any, Leaf | Several]
+
+
+def map_outputs(
+    outputs: Leaf | Several, leaf: Callable[[Leaf], Any], several: Callable[[type, dict[Any, Any]], Any]
+) -> Any:
+    if isinstance(outputs, Leaf):
+        return leaf(outputs)
+    return several(outputs.cls, {key: map_outputs(part, leaf, several) for key, part in outputs.parts.items()})
+
+
+def store_outputs(result: Any) -> tuple[Leaf | Several, Buffer]:
+    leaves: list[tuple[Leaf, Scalar | Array]] = []
+
+    def lay_out(thing: Any) -> Leaf | Several:
+        thing = operators.present(thing)
+        if isinstance(thing, Record | Box):
+            record = lists.record_of(thing)
+            return Several(
+                record.cls.read.target if record.cls else dict,
+                {key: lay_out(record.fields[key]) for key in record.fields},
+            )
+        if isinstance(thing, tuple) or (isinstance(thing, Array) and thing.kind == "tuple"):
+            return Several(tuple, dict(enumerate(map(lay_out, lists.items_of(thing)))))
+        if not is_scalar(thing) and not isinstance(thing, Array | List):
+            refuse(f"A payoff must return numbers, and this returns {describe_kind(thing)}", "Return the path's value.")
+        operand = arrays.as_operand(thing)
+        shape = tuple(demands.known(length, "The shape of a result") for length in arrays.shape_of(operand))
+        leaves.append((Leaf(leaves[-1][0].span.stop if leaves else 0, shape), operand))
+        return leaves[-1][0]
+
+    layout = lay_out(result)
+    if not leaves or not leaves[-1][0].span.stop:
+        refuse("A payoff must return at least one number")
+    output = Buffer(F64, OUTPUT, Space.OUTPUT, constant(leaves[-1][0].span.stop, INT))
+    for leaf, operand in leaves:
+
+        def store(at: arrays.Shape) -> None:
+            number, position = to_value(arrays.element_at(operand, at), F64), leaf.start
+            for index, stride in zip(at, arrays.strides_of(leaf.shape)):
+                position = plus(position, times(index, stride))  # type: ignore[assignment]
+            trace().check(ops.FINITE(number), NumericalError, "the result is not finite")
+            trace().store(output, position, number)
+
+        arrays.for_each(leaf.shape, store)
+    return layout, output

@@ -1,0 +1,64 @@
+"""Everything that a trace reads from outside: arguments, globals, closure cells and their parts.
+
+Each read is a step from an earlier one, with a guard on what the trace assumed. A later call repeats the
+steps. If every guard holds, the compiled code is still right, and the steps have found its arguments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+Step: TypeAlias = Callable[[Any, Any], Any]
+
+
+@dataclass(eq=False)
+class Read:
+    index: int
+    target: Any  # what was found when the payoff was traced
+    key: Hashable  # the same in every trace
+    label: str
+    # For part of an argument that can have a Greek: the names and indexes that lead to it.
+    path: tuple[Any, ...] | None = None
+    guards: list[Callable[[Any], object]] = field(default_factory=list)
+
+
+class Reads:
+    def __init__(self, function: object, arguments: Mapping[str, Any]) -> None:
+        self.function = Read(0, function, "function", "")
+        self.arguments = Read(1, arguments, "arguments", "", ())
+        self.steps: list[tuple[int, Step, Any, list[Callable[[Any], object]]]] = []
+        self.made: dict[Hashable, Read] = {}
+        self.parameters: dict[str, int] = {}  # the read that supplies each parameter of the IR
+
+    def step(
+        self, parent: Read, step: Step, name: Any = None, label: str = "", path: tuple[Any, ...] | None = None
+    ) -> Read:
+        """Read `step(parent, name)`, now and at every later call."""
+        if (parent, step, name) not in self.made:
+            read = Read(
+                len(self.steps) + 2, step(parent.target, name), (parent.key, step, name), label or parent.label, path
+            )
+            self.steps.append((parent.index, step, name, read.guards))
+            self.made[parent, step, name] = read
+        return self.made[parent, step, name]
+
+    def finish(self) -> None:
+        """Let go of the objects that the trace read, so that it keeps no user's data alive."""
+        for read in (self.arguments, *self.made.values()):
+            read.target = None
+
+    def bind(self, function: object, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The IR's arguments for a call, or None if the trace does not fit it."""
+        found = [function, arguments]
+        try:
+            for parent, step, name, guards in self.steps:
+                target = step(found[parent], name)
+                for guard in guards:
+                    if not guard(target):
+                        return None
+                found.append(target)
+        except (LookupError, AttributeError, TypeError, ValueError, OverflowError):
+            return None  # tracing again will say what is wrong
+        return {name: found[index] for name, index in self.parameters.items()}

@@ -1,0 +1,243 @@
+"""Executes the statements of a payoff. `return`, `break` and `continue` become flags here, and nowhere else."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any
+
+from ..ir.nodes import Value
+from . import attributes, calls, control, expressions, indexing, iteration, lists, operators, outside, scopes
+from .objects import Array, Frame, Known, List, Marker, Size
+from .scalars import either, holds
+from .trace import fail, refuse, require, trace
+
+_UNSUPPORTED: dict[type, tuple[str, str]] = {
+    ast.Try: ("`try`", "Test the condition with `if`."),
+    ast.With: ("`with`", "Move it outside the payoff."),
+    ast.Global: ("`global`", "Globals are constants: return the value instead."),
+    ast.Delete: ("`del`", "Leave it out."),
+    ast.ClassDef: ("A class definition", "Define the class outside the payoff."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+}
+
+
+def run_block(block: list[ast.stmt], frame: Frame) -> None:
+    current = trace()
+    for position, statement in enumerate(block):
+        expressions.at(statement, frame)
+        current.tick()
+        execute(statement, frame)
+        returned, skipping = current.state[frame.returned], bool(frame.loops) and current.state[frame.loops[-1][1]]
+        if returned is True or skipping is True:
+            return
+        rest = block[position + 1 :]
+        if rest and (returned is not False or skipping is not False):
+
+            def leave() -> None:
+                if skipping is False:
+                    control.assign(frame.returned, True)
+
+            control.branch(either(returned, skipping), leave, lambda: _resume(rest, frame))
+            return
+
+
+def _resume(block: list[ast.stmt], frame: Frame) -> None:
+    """Run a block on paths that have not returned, nor left their loop's trip."""
+    trace().state |= dict.fromkeys((frame.returned, *(frame.loops[-1] if frame.loops else ())), False)
+    control.assign(frame.result, Marker.IRRELEVANT)
+    run_block(block, frame)
+
+
+@singledispatch
+def execute(node: ast.stmt, frame: Frame) -> None:
+    what, advice = _UNSUPPORTED.get(type(node), ("This statement", ""))
+    refuse(f"{what} cannot be used in a payoff", advice)
+
+
+@execute.register
+def _nothing(node: ast.Pass | ast.Nonlocal, frame: Frame) -> None:
+    pass
+
+
+@execute.register
+def _expression(node: ast.Expr, frame: Frame) -> None:
+    expressions.evaluate(node.value, frame)
+
+
+def assign(target: ast.expr, thing: Any, frame: Frame) -> None:
+    if isinstance(target, ast.Name):
+        scopes.write(frame, target.id, thing)
+    elif isinstance(target, ast.Tuple | ast.List):
+        expressions.at(target, frame)
+        for each, item in zip(target.elts, _unpack(target.elts, operators.present(thing))):
+            assign(each.value if isinstance(each, ast.Starred) else each, item, frame)
+    else:
+        _accessors(target, frame)[1](thing)
+
+
+def _unpack(targets: list[ast.expr], thing: Any) -> list[Any]:
+    star = next((position for position, each in enumerate(targets) if isinstance(each, ast.Starred)), None)
+    problem = f"wrong number of values to unpack (expected {len(targets)})"
+    if star is None and (isinstance(thing, Array) or (isinstance(thing, List) and thing.buffer)):
+        require(holds("eq", iteration.length_of(thing), len(targets)), ValueError, problem)
+        return [indexing.get_item(thing, position) for position in range(len(targets))]
+    items = list(lists.items_of(thing))
+    require(len(items) == len(targets) if star is None else len(items) >= len(targets) - 1, ValueError, problem)
+    if star is not None:
+        middle = slice(star, len(items) - (len(targets) - star - 1))
+        items[middle] = [lists.make_list(items[middle])]
+    return items
+
+
+def _accessors(target: ast.expr, frame: Frame) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+    """How to read and write a target, whose own parts are evaluated once."""
+    if isinstance(target, ast.Name):
+        return lambda: expressions.value(target, frame), lambda thing: scopes.write(frame, target.id, thing)
+    assert isinstance(target, ast.Attribute | ast.Subscript)
+    owner = expressions.value(target.value, frame)
+    if isinstance(target, ast.Attribute):
+        expressions.at(target, frame)
+        return lambda: attributes.get(owner, target.attr), lambda thing: attributes.assign(owner, target.attr, thing)
+    index = expressions.value(target.slice, frame)
+    expressions.at(target, frame)
+    return lambda: indexing.get_item(owner, index), lambda thing: indexing.set_item(owner, index, thing)
+
+
+@execute.register
+def _assign(node: ast.Assign | ast.AnnAssign, frame: Frame) -> None:
+    if node.value:
+        thing = expressions.evaluate(node.value, frame)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(target, thing, frame)
+
+
+@execute.register
+def _update(node: ast.AugAssign, frame: Frame) -> None:
+    read, write = _accessors(node.target, frame)
+    old = operators.present(read())
+    other = expressions.value(node.value, frame)
+    expressions.at(node, frame)
+    write(operators.in_place(expressions.BINARY[type(node.op)], old, other))
+
+
+@execute.register
+def _if(node: ast.If, frame: Frame) -> None:
+    flag = expressions.condition(node.test, frame)
+    control.branch(flag, lambda: run_block(node.body, frame), lambda: run_block(node.orelse, frame))
+
+
+def _run_loop(node: ast.For | ast.While, frame: Frame, drive: Callable[[control.Action, control.Stop], None]) -> None:
+    """`drive` gets a function that runs the body once, and one that says whether to stop."""
+    current = trace()
+    broke, skipping = current.cell(False), current.cell(False)
+
+    def body() -> None:
+        frame.loops.append((broke, skipping))
+        try:
+            _resume(node.body, frame)
+        finally:
+            frame.loops.pop()
+        control.assign(skipping, False)
+
+    def stop() -> bool | Value:
+        return either(current.state[broke], current.state[frame.returned])
+
+    drive(body, stop)
+    if node.orelse:
+        control.branch(stop(), tuple, lambda: _resume(node.orelse, frame))
+
+
+@execute.register
+def _for(node: ast.For, frame: Frame) -> None:
+    things = expressions.value(node.iter, frame)
+
+    def drive(body: control.Action, stop: control.Stop) -> None:
+        def trip(item: Any) -> None:
+            assign(node.target, item, frame)
+            body()
+
+        expressions.at(node.iter, frame)
+        iteration.iterate(things, trip, stop)
+
+    _run_loop(node, frame, drive)
+
+
+@execute.register
+def _while(node: ast.While, frame: Frame) -> None:
+    ended = trace().cell(False)
+
+    def drive(body: control.Action, stop: control.Stop) -> None:
+        def trip(_: Size) -> None:
+            control.assign(ended, False)
+            control.branch(expressions.condition(node.test, frame), body, lambda: control.assign(ended, True))
+
+        expressions.at(node, frame)
+        control.repeat(None, trip, lambda: either(trace().state[ended], stop()))
+
+    _run_loop(node, frame, drive)
+
+
+@execute.register
+def _leave_trip(node: ast.Break | ast.Continue, frame: Frame) -> None:
+    broke, skipping = frame.loops[-1]
+    trace().state |= {broke: isinstance(node, ast.Break), skipping: True}
+
+
+@execute.register
+def _return(node: ast.Return, frame: Frame) -> None:
+    result = node.value and expressions.evaluate(node.value, frame)
+    frame.return_site = frame.site(node) if node.value else frame.return_site
+    trace().state |= {frame.result: result, frame.returned: True}
+
+
+def _message(node: ast.expr | None) -> str:
+    """A literal's text. A replay of the path will give any other message its values."""
+    return "" if node is None else str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
+
+
+@execute.register
+def _raise(node: ast.Raise, frame: Frame) -> None:
+    raised, arguments = (node.exc.func, node.exc.args) if isinstance(node.exc, ast.Call) else (node.exc, [])
+    kind = raised and expressions.value(raised, frame)
+    expressions.at(node, frame)
+    if not (isinstance(kind, Known) and isinstance(kind.read.target, type) and issubclass(kind.read.target, Exception)):
+        refuse("`raise` needs an exception class here", 'Write raise ValueError("...").')
+    fail(kind.read.target, _message(arguments[0] if arguments else None))
+
+
+@execute.register
+def _assert(node: ast.Assert, frame: Frame) -> None:
+    if __debug__:
+        require(expressions.condition(node.test, frame), AssertionError, _message(node.msg))
+
+
+@execute.register
+def _define(node: ast.FunctionDef, frame: Frame) -> None:
+    decorators = [expressions.value(decorator, frame) for decorator in node.decorator_list]
+    function = calls.make_closure(node, frame)
+    for decorator in reversed(decorators):
+        function = calls.call(decorator, (function,), {})
+    scopes.write(frame, node.name, function)
+
+
+def _import_module(_: object, name: str) -> object:
+    return importlib.import_module(name)
+
+
+@execute.register
+def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+    def module(name: str) -> Any:
+        try:
+            return outside.wrap(trace().reads.step(frame.owner, _import_module, name, name))
+        except (ImportError, TypeError) as error:
+            refuse(f"This import fails: {error}", "Import it at the top of the module.")
+
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            thing = attributes.get(module("." * node.level + (node.module or "")), alias.name)
+        else:
+            thing = module(alias.name) if alias.asname else module(alias.name) and module(alias.name.partition(".")[0])
+        scopes.write(frame, (alias.asname or alias.name).partition(".")[0], thing)

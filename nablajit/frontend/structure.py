@@ -1,0 +1,108 @@
+"""What kind of input a Python object is. The trace, the Greeks and the replay all go by these rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable
+from enum import Enum
+from functools import lru_cache
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Result = TypeVar("Result")
+
+
+def _remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    return lru_cache(maxsize=256)(function)
+
+
+def is_number(thing: object) -> bool:
+    if type(thing) is float or type(thing) is int:
+        return True
+    if isinstance(thing, np.ndarray):
+        return thing.ndim == 0 and thing.dtype.kind in "iuf"
+    return isinstance(thing, Real) and not isinstance(thing, bool | Enum | np.timedelta64)
+
+
+def is_fixed(thing: object) -> bool:
+    """Whether it is a plain value that is compiled in."""
+    return thing is None or thing is Ellipsis or isinstance(thing, bool | np.bool_ | str | Enum)
+
+
+def is_pandas(thing: object) -> bool:
+    return any(base.__module__.startswith("pandas") for base in type(thing).__mro__) and hasattr(thing, "to_numpy")
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_array(thing: object) -> bool:
+    """Whether it is an array, or a list or tuple that should be one."""
+    if isinstance(thing, list | tuple):
+        if is_named_tuple(type(thing)) or not thing:
+            return isinstance(thing, list)
+        return all(is_number(item) or isinstance(item, bool | np.bool_) or is_array(item) for item in thing)
+    return (isinstance(thing, np.ndarray) and thing.ndim > 0) or is_pandas(thing)
+
+
+def nested_kinds(thing: Any) -> tuple[str, ...]:
+    """Whether an array is a "list", a "tuple" or an "array", then the same for its rows, and so on."""
+    if type(thing) is not list and type(thing) is not tuple:
+        return ("array",) if is_array(thing) else ()
+    rows = {nested_kinds(row) for row in thing} if is_array(thing[0]) else {()}
+    if len(rows) > 1:
+        raise ValueError("mixes lists, tuples and arrays as its rows; make it one NumPy array")
+    return (type(thing).__name__, *rows.pop())
+
+
+def to_array(thing: Any, _: object = None) -> NDArray[Any]:
+    """Raises a ValueError that says what is wrong with it."""
+    if isinstance(thing, np.ma.MaskedArray | np.matrix):
+        raise ValueError(f"is a {type(thing).__name__}, whose arithmetic is not that of a plain array; use np.asarray")
+    try:
+        array = np.asarray(thing)
+    except ValueError:
+        raise ValueError("is ragged: its rows differ in length") from None
+    if array.dtype == object and all(map(is_number, array.flat)):
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"holds {array.dtype} values, not real numbers")
+    if array.size == 0:
+        raise ValueError("is empty (for a schedule with no entries, pass the empty tuple)")
+    return array
+
+
+@_remembered
+def field_names(cls: type) -> tuple[str, ...] | None:
+    """The fields of a dataclass or NamedTuple, and None for any other class."""
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return cls._fields if is_named_tuple(cls) else None  # type: ignore[attr-defined]
+
+
+@_remembered
+def integer_names(owner: Any) -> frozenset[str]:
+    """The parameters of a function, or the fields of a class, that are annotated as integers."""
+    annotations: dict[str, Any] = {}
+    for each in reversed(getattr(owner, "__mro__", (owner,))):
+        annotations |= inspect.get_annotations(each)
+    texts = {
+        name: re.sub(r"tuple\[(int|typing.Any), \.\.\.\], numpy", "", str(text)) for name, text in annotations.items()
+    }
+    return frozenset(name for name, text in texts.items() if re.search(r"\bint\d*\b", text) and "float" not in text)
+
+
+def rebuild(cls: type, values: dict[str, Any]) -> Any:
+    """A dataclass or NamedTuple with these attributes, made without running its `__post_init__`."""
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, values.values())
+    record = object.__new__(cls)
+    for name, value in values.items():
+        object.__setattr__(record, name, value)
+    return record

@@ -1,0 +1,184 @@
+"""The state of one attempt at tracing a payoff, and what is learnt for the next."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, cast
+
+from ..errors import CompileError
+from ..ir.builder import Builder
+from ..ir.nodes import INT, Block, Buffer, Loop, Type, Value, active_builder
+from ..ir.site import Site, describe
+from .objects import Cell, Marker, Size
+from .reads import Read, Reads
+
+MOST_STEPS = 300_000  # of tracing: statements, and uses of arrays
+
+
+class Restart(Exception):
+    """The hints have changed, so the trace starts again."""
+
+
+class Dead(Exception):
+    """Every path that gets here raises, so there is nothing more to trace. Whoever catches it appends `check`."""
+
+    def __init__(self, check: Block) -> None:
+        self.check = check
+
+
+class LimitError(CompileError):
+    """A payoff is past one of the compiler's limits."""
+
+
+@dataclass
+class Hints:
+    """Facts that are found only after the code that needed them. Each is a set of, or a map from, keys."""
+
+    integers: dict[Hashable, Site | None] = field(default_factory=dict)  # inputs, and where that was found
+    compiled_in: set[Hashable] = field(default_factory=set)  # integers and lengths that size an array
+    copied: set[Hashable] = field(default_factory=set)  # the paths of input arrays that the payoff changes
+    merged: set[Hashable] = field(default_factory=set)  # variables whose arrays are read after paths meet
+    unrolled: set[Hashable] = field(default_factory=set)  # loops
+    peeled: set[Hashable] = field(default_factory=set)  # loops whose first trip turns a number into an array
+    buffered: dict[Hashable, Type] = field(default_factory=dict)  # lists that need memory, and their items' type
+    capacities: dict[Hashable, int] = field(default_factory=dict)  # of those lists
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A branch or loop whose outcome is not known until a path runs. A `while` has no count."""
+
+    start: int
+    key: Hashable = None
+    count: Size | None = None
+
+    @property
+    def is_loop(self) -> bool:
+        return self.key is not None
+
+
+@dataclass(frozen=True)
+class Event:
+    """A read or write of an array or list, or its copy into `merged` where paths meet."""
+
+    storage: Buffer | Cell
+    time: int
+    regions: tuple[Region, ...]
+    site: Site | None
+    writes: bool = False
+    merged: Buffer | Cell | None = None
+
+
+class Trace(Builder):
+    def __init__(self, reads: Reads, hints: Hints, fixed_lengths: bool, replaying: bool) -> None:
+        super().__init__()
+        self.reads, self.hints = reads, hints
+        self.fixed_lengths = fixed_lengths  # whether to compile in the length of every differentiated array
+        self.replaying = replaying
+        self.prologue: Block = []
+        self.clock = 0
+        self.state: dict[Cell, Any] = {}
+        self.regions: tuple[Region, ...] = ()
+        self.calls: tuple[Hashable, ...] = ()
+        self.place: Hashable = None  # the AST node being traced
+        self.occurrences: Counter[Hashable] = Counter()
+
+        self.parameters: list[Value] = []
+        self.origins: dict[Value, Read] = {}  # the read behind each parameter
+        self.wrapped: dict[Read, Any] = {}
+        self.births: dict[Buffer, int] = {}
+        self.whole_arrays: set[Buffer] = set()  # input arrays that are read outside the path's own row
+        self.path_index: Value | None = None
+        self.draws = False
+        self.counters = [self.allocate(INT, 1, name) for name in ("normals", "uniforms")]
+        for counter in self.counters:
+            self.store(counter, 0, 0)
+
+        self.loop_keys: dict[Loop, Hashable] = {}
+        self.loop_forms: dict[Hashable, dict[Hashable, Any]] = {}
+        self.made_from: dict[Value, list[Value]] = {}  # for a buffer or `//`, what would have to be whole
+        self.numpy_values: set[Value] = set()
+        self.python_values: set[Value] = set()
+
+        # Logs. A loop that is traced again cuts them back.
+        self.events: list[Event] = []
+        self.errors: list[CompileError] = []
+        self.appends: list[tuple[Hashable, int]] = []
+        self.integer_demands: list[tuple[Value, Site | None]] = []
+        self.flag_sums: list[tuple[Value, Site | None]] = []
+
+    def tick(self) -> int:
+        self.clock += 1
+        if self.clock > MOST_STEPS:
+            raise LimitError(describe("This payoff is too large to compile", self.site, "Use loops over arrays."))
+        return self.clock
+
+    def fresh_key(self) -> Hashable:
+        """A key for something made at the current place, which the next attempt will give it again."""
+        place = (self.calls, self.place)
+        self.occurrences[place] += 1
+        return place, self.occurrences[place]
+
+    def cell(self, content: Any = Marker.IRRELEVANT, name: str = "") -> Cell:
+        cell = Cell(self.fresh_key(), self.tick(), name)
+        self.state[cell] = content
+        return cell
+
+    def regions_since(self, born: int) -> list[Region]:
+        return [region for region in self.regions if region.start > born]
+
+    def touch(self, storage: Buffer | Cell, writes: bool = False, merged: Buffer | Cell | None = None) -> None:
+        self.events.append(Event(storage, self.tick(), self.regions, self.site, writes, merged))
+
+    def savepoint(self) -> Callable[[], None]:
+        """Returns a function that undoes all that has been traced since."""
+        logs: list[list[Any]] = [
+            self.block,
+            self.events,
+            self.errors,
+            self.appends,
+            self.integer_demands,
+            self.flag_sums,
+        ]
+        lengths = [len(log) for log in logs]
+        saved = dict(self.state), self.occurrences.copy(), self.regions, self.calls, self.place, self.site
+
+        def roll_back() -> None:
+            for log, length in zip(logs, lengths):
+                del log[length:]
+            self.state, self.occurrences = dict(saved[0]), saved[1].copy()
+            self.regions, self.calls, self.place, self.site = saved[2:]
+
+        return roll_back
+
+
+def trace() -> Trace:
+    """The trace that is under way."""
+    return cast(Trace, active_builder.get())
+
+
+def refuse(problem: str, advice: str = "") -> NoReturn:
+    raise CompileError(describe(problem, trace().site, advice))
+
+
+def fail(exception: type[BaseException], message: str) -> NoReturn:
+    """Every path that gets here raises."""
+    with trace().region() as check:
+        trace().check(False, exception, message)
+    raise Dead(check)
+
+
+def require(condition: bool | Value, exception: type[BaseException], message: str) -> None:
+    if condition is False:
+        fail(exception, message)
+    if condition is not True:
+        trace().check(condition, exception, message)
+
+
+def restart_with(hint: set[Hashable], *keys: Hashable) -> None:
+    """Start again, unless the hint already has all the keys."""
+    if not hint.issuperset(keys):
+        hint.update(keys)
+        raise Restart

@@ -1,0 +1,97 @@
+"""Traces a payoff for one kind of arguments, as many times as it takes to learn what each of them is."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from ..errors import CompileError
+from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
+from . import aliasing, calls, demands, lists, operators, outside
+from . import numpy_functions as _registers_itself  # noqa: F401
+from .objects import Frame, Record
+from .outputs import OUTPUT, Leaf, Several, store_outputs
+from .reads import Reads
+from .structure import integer_names
+from .trace import Dead, Hints, LimitError, Restart, Trace
+
+_MOST_RESTARTS = 400
+
+Path = tuple[Any, ...]
+
+
+@dataclass
+class Traced:
+    """A payoff as IR. It serves every call for which `reads.bind` finds arguments."""
+
+    function: Function
+    reads: Reads
+    outputs: Leaf | Several
+    inputs: dict[Path, tuple[str, Type]]  # the name and type of the parameter for each input that is read
+    per_path: frozenset[str]  # the arrays of which each path reads only its own row
+    draws: bool
+    uses_path_index: bool
+
+
+def trace_payoff(
+    function: FunctionType, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool = False
+) -> Traced:
+    hints = Hints()
+    for _ in range(_MOST_RESTARTS):
+        current = Trace(Reads(function, arguments), hints, fixed_lengths, replaying)
+        try:
+            with current.activated():
+                return _attempt(current, function)
+        except Restart:
+            continue
+        except RecursionError:
+            raise LimitError(
+                f"{function.__name__} nests its calls, branches or expressions too deeply to compile"
+            ) from None
+    raise LimitError(f"{function.__name__} has too many arrays and lists whose sizes depend on each other")
+
+
+def _attempt(current: Trace, function: FunctionType) -> Traced:
+    reads = current.reads
+    outside.wrap(reads.function)
+    source, integers = calls.source_of(function), integer_names(function)
+    bound: dict[str, Any] = {}
+    names = [node for node in ast.walk(source.node) if isinstance(node, ast.Name) and node.id in reads.arguments.target]
+    for node in sorted(names, key=lambda node: list(reads.arguments.target).index(node.id)):
+        current.site = Frame(function.__name__, source, reads.function, None, None, None).site(node)
+        bound[node.id] = outside.read_part(reads.arguments, node.id, False, node.id in integers)
+    current.site = None
+    for path in current.hints.copied:  # now, before any branch can come first
+        thing: Any = Record(None, bound)
+        for key in path:  # type: ignore[attr-defined]
+            thing = (thing.fields if isinstance(thing, Record) else thing)[key]
+    try:
+        outputs, output = store_outputs(calls.inline(source, reads.function, None, bound))
+    except Dead as dead:  # every path raises, which the run will report
+        current.block += dead.check
+        outputs, output = Leaf(0, ()), Buffer(F64, OUTPUT, Space.OUTPUT, constant(1, INT))
+    except CompileError as error:
+        current.errors.append(error)
+    lists.settle_capacities()
+    if current.errors:
+        demands.find_integers()
+        raise current.errors[0]
+    demands.settle_integers()
+    body = [*current.prologue, *current.block]
+    aliasing.refuse_visible_copies()
+    operators.refuse_numpy_flag_sums(body)
+    inputs = {read.path: (value.name, value.type) for value, read in current.origins.items() if read.path is not None}
+    arrays = [value for value in current.origins if isinstance(value, Buffer)]
+    reads.finish()
+    return Traced(
+        Function(function.__name__, [*current.parameters, output], body),
+        reads,
+        outputs,
+        inputs,
+        frozenset(array.name for array in arrays if array not in current.whole_arrays),
+        current.draws,
+        current.path_index is not None,
+    )

@@ -1,0 +1,126 @@
+"""The options of a payoff, and the checks on their values."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .errors import NablaError
+
+DEFAULT_PATHS = 1_000_000
+DEFAULTS: dict[str, Any] = {
+    "target": None,
+    "precision": "fp64",
+    "paths": None,
+    "seed": 0,
+    "first_path": 0,
+    "greeks": True,
+    "mode": "auto",
+    "pathwise": False,
+    "gammas": None,
+    "strict": False,
+    "sampler": "philox",
+    "threads": None,
+    "executor": None,
+    "progress": "auto",
+}
+CHOICES = {"precision": ("fp64", "fp32"), "mode": ("auto", "adjoint", "tangent"), "sampler": ("philox", "sobol")}
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(candidates), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _whole(low: int, high: int) -> Callable[[str, Any], int]:
+    def check(name: str, value: Any) -> int:
+        if type(value) is not int:
+            if not isinstance(value, Real) or isinstance(value, bool):
+                raise TypeError(f"{name} must be a whole number, not {value!r}")
+            if not isinstance(value, Integral) and not float(value).is_integer():
+                raise ValueError(f"{name} must be a whole number, not {value!r}")
+        if not low <= int(value) < high:
+            raise ValueError(f"{name} must be at least {low} and below 2**{high.bit_length() - 1}, not {value!r}")
+        return int(value)
+
+    return check
+
+
+def _choice(name: str, value: Any) -> str:
+    if not isinstance(value, str) or value not in CHOICES[name]:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, CHOICES[name]))}, not {value!r}")
+    return value
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _greeks(name: str, value: Any) -> bool | tuple[str, ...]:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    names = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
+    if not all(isinstance(each, str) for each in names):
+        raise TypeError(f"{name} must be True, False or a list of input names, not {value!r}")
+    return names
+
+
+def _target(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f'{name} must be a string, such as "cpu-jit" or "cuda:1", not {value!r}')
+    return value
+
+
+def _only(*available: Any) -> Callable[[str, Any], Any]:
+    def check(name: str, value: Any) -> Any:
+        if name in CHOICES:
+            _choice(name, value)
+        if value not in available:
+            raise NablaError(f"{name}={value!r} is not available in this version of nablajit")
+        return value
+
+    return check
+
+
+path_number = _whole(0, 2**64)
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "target": _target,
+    "precision": _choice,
+    "paths": _whole(1, 2**62),
+    "seed": _whole(0, 2**64),
+    "first_path": path_number,
+    "greeks": _greeks,
+    "mode": _choice,
+    "pathwise": _flag,
+    "gammas": _only([], ()),
+    "strict": _flag,
+    "sampler": _only("philox"),
+    "threads": _whole(1, 2**16),
+    "executor": _only(),
+    "progress": _only("auto", False),
+}
+
+
+def with_options(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(base)
+    for name, value in changes.items():
+        if name not in _CHECKS:
+            raise TypeError(f"{name!r} is not an option.{suggestion(name, _CHECKS)}")
+        options[name] = None if value is None and DEFAULTS[name] is None else _CHECKS[name](name, value)
+    return options
+
+
+def target_of(options: Mapping[str, Any]) -> tuple[str, int]:
+    """The target's name, and the number of its device."""
+    text = options["target"] or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
+    name, colon, number = text.partition(":")
+    if colon and not number.isdecimal():
+        raise ValueError(f'A device is chosen by its number, as in "cuda:1", not {text!r}')
+    return name, int(number or 0)

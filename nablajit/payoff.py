@@ -1,0 +1,238 @@
+"""`jit`, and the payoff that it returns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import textwrap
+import threading
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any, overload
+
+import numpy as np
+
+from .arguments import assemble, dotted, greek_inputs, leaves, plain_copy, require_known_names
+from .errors import CompileError, warn
+from .frontend.intrinsics import is_on_path, on_path
+from .frontend.outputs import Leaf, map_outputs
+from .frontend.source import function_from_text, remember_source
+from .frontend.structure import integer_names
+from .frontend.tracer import trace_payoff
+from .inspection import Inspection
+from .options import CHOICES, DEFAULT_PATHS, DEFAULTS, path_number, suggestion, with_options
+from .result import Result, Results, Run
+from .runtime.diagnosis import explain
+from .runtime.program import Failure, Job
+from .runtime.target import is_target
+from .specialisation import Specialisation
+
+_MOST_SPECIALISATIONS = 64
+
+
+class _Call:
+    """One call's arguments and options, and the trace that fits them."""
+
+    def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.payoff = payoff
+        self.arguments, self.options = payoff._bind(arguments, keywords)
+        self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
+        self.traced = self.specialisation.traced
+
+    def job(self, once_if_certain: bool) -> Job:
+        options, paths = self.options, self.options["paths"]
+        if paths is None and self.traced.uses_path_index:
+            raise TypeError(f"{self.payoff.__name__}() reads nabla.path_index(), so it must be given paths=...")
+        paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
+        if options["first_path"] + paths > 2**64:
+            raise ValueError("first_path + paths must not pass 2**64")
+        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"])
+
+    @property
+    def is_certain(self) -> bool:
+        return not self.traced.draws and not self.traced.uses_path_index
+
+    def explained(self, failure: Failure) -> BaseException:
+        labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
+        return explain(
+            failure,
+            labels,
+            lambda path: self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path),
+        )
+
+
+class Payoff:
+    """A compiled payoff. Call it for the mean over paths, with its Greeks."""
+
+    __name__: str
+    __wrapped__: Any
+
+    def __init__(self, function: FunctionType, options: Mapping[str, Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._options = options
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._defaults = function.__defaults__
+        self._specialisations: dict[bool, list[Specialisation]] = {False: [], True: []}
+        self._lock = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<nablajit payoff {self.__name__}{self._signature}>"
+
+    def options(self, **options: Any) -> Payoff:
+        """The same payoff with other options. The two share what they compile."""
+        other = Payoff(self.__wrapped__, with_options(self._options, options))
+        other._specialisations, other._lock = self._specialisations, self._lock
+        return other
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if is_on_path():  # inside another payoff's replay
+            return self.__wrapped__(*arguments, **keywords)
+        call = _Call(self, arguments, keywords)
+        options, traced, integers = call.options, call.traced, integer_names(self.__wrapped__)
+        if isinstance(options["greeks"], tuple):
+            require_known_names(options["greeks"], call.arguments, integers, traced.inputs)
+        compiled, job = call.specialisation.compiled(options), call.job(once_if_certain=True)
+        try:
+            totals = compiled.ready().total(job)
+        except Failure as failure:
+            raise call.explained(failure) from None
+        if compiled.jump_warning and not options["pathwise"]:
+            warn(compiled.jump_warning)
+        inputs = greek_inputs(call.arguments, integers, traced.inputs, options["greeks"]) if options["greeks"] else {}
+        greeks = {
+            each.path: totals.greek(
+                each.parameter or "", int(np.prod(each.shape)) if each.shape else 1, each.parameter in traced.per_path
+            )
+            for each in leaves(inputs)
+        }
+        errors = totals.errors
+        if call.is_certain:
+            errors, greeks = (
+                np.zeros_like(errors),
+                {path: (means, np.zeros_like(means)) for path, (means, _) in greeks.items()},
+            )
+        run = Run(
+            job.paths,
+            job.seed,
+            compiled.device,
+            options["precision"],
+            totals.seconds,
+            totals.values,
+            errors,
+            inputs,
+            greeks,
+        )
+        return map_outputs(traced.outputs, functools.partial(Result, run), functools.partial(Results, run))
+
+    def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Every path's value: a NumPy array for each output, paths first."""
+        call = _Call(self, arguments, keywords)
+        try:
+            rows = (
+                call.specialisation.compiled(call.options, sampling=True)
+                .ready()
+                .sample(call.job(once_if_certain=False))
+            )
+        except Failure as failure:
+            raise call.explained(failure) from None
+
+        def column(output: Leaf) -> Any:
+            return np.ascontiguousarray(rows[:, output.span]).reshape(len(rows), *output.shape)
+
+        return map_outputs(call.traced.outputs, column, assemble)
+
+    def replay(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """The value of the path numbered `path`, from the undecorated function, so `print` and `breakpoint()` work."""
+        path = None if "path" in self._signature.parameters else keywords.pop("path", None)
+        bound, options = self._bind(arguments, keywords)
+        if path is not None:
+            options = {**options, "first_path": path_number("path", path)}
+        try:  # the trace says which numbers are integers
+            inputs = self._specialise(bound, False)[0].traced.inputs
+        except CompileError:
+            try:
+                inputs = trace_payoff(self.__wrapped__, bound, fixed_lengths=False, replaying=True).inputs
+            except CompileError:
+                inputs = {}
+        return self._replay(bound, inputs, options["seed"], options["first_path"])
+
+    def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
+        """What these arguments and options compile to. It needs no device."""
+        call = _Call(self, arguments, keywords)
+        if isinstance(call.options["greeks"], tuple):
+            require_known_names(
+                call.options["greeks"], call.arguments, integer_names(self.__wrapped__), call.traced.inputs
+            )
+        build = call.specialisation.compiled(call.options).program.build()
+        return Inspection(call.traced.function, call.specialisation.simplified, build)
+
+    def _replay(self, arguments: Mapping[str, Any], inputs: Any, seed: int, path: int) -> Any:
+        copies = {name: plain_copy(thing, inputs, (name,)) for name, thing in arguments.items()}
+        bound = inspect.BoundArguments(self._signature, copies)
+        with on_path(seed, path):
+            return self.__wrapped__(*bound.args, **bound.kwargs)
+
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The payoff's arguments by name, and the options."""
+        if self.__wrapped__.__defaults__ is not self._defaults:
+            self._signature = inspect.signature(self.__wrapped__, follow_wrapped=False)
+            self._defaults = self.__wrapped__.__defaults__
+        parameters = self._signature.parameters
+        options = {name: keywords.pop(name) for name in tuple(keywords) if name in DEFAULTS and name not in parameters}
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            for name in () if takes_any else keywords.keys() - parameters.keys():
+                hint = suggestion(name, [*parameters, *DEFAULTS])
+                raise TypeError(f"{name!r} is neither an input of {self.__name__}() nor an option.{hint}") from None
+            raise TypeError(f"{self.__name__}(): {error}") from None
+        for name in keywords.keys() & DEFAULTS.keys():
+            value = keywords[name]
+            if isinstance(value, str) and (
+                is_target(value) if name == "target" else name == "precision" and value in CHOICES[name]
+            ):
+                raise TypeError(
+                    f"{name}={value!r} goes to {self.__name__}()'s own parameter `{name}`. "
+                    f"To set the option, call {self.__name__}.options({name}={value!r})(...)."
+                )
+        bound.apply_defaults()
+        return bound.arguments, with_options(self._options, options)
+
+    def _specialise(self, arguments: Mapping[str, Any], fixed_lengths: bool) -> tuple[Specialisation, dict[str, Any]]:
+        function, known = self.__wrapped__, self._specialisations[fixed_lengths]
+        for specialisation in known[::-1]:
+            if (parameters := specialisation.traced.reads.bind(function, arguments)) is not None:
+                return specialisation, parameters
+        specialisation = Specialisation(trace_payoff(function, arguments, fixed_lengths))
+        parameters = specialisation.traced.reads.bind(function, arguments)
+        if parameters is None:
+            raise CompileError(f"Something that {self.__name__}() reads changes each time that it is read")
+        with self._lock:
+            known.append(specialisation)
+            del known[:-_MOST_SPECIALISATIONS]
+        return specialisation, parameters
+
+
+@overload
+def jit(function: Callable[..., Any] | str, /, **options: Any) -> Payoff: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Payoff]: ...
+def jit(function: Callable[..., Any] | str | None = None, /, **options: Any) -> Any:
+    """Compile a function that describes one Monte-Carlo path, or the last function in a source text.
+
+    Use it as `@nabla.jit`, or with options, as `@nabla.jit(target="cuda")`. It compiles at the first call.
+    """
+    settings = with_options(DEFAULTS, options)
+    if function is None:
+        return functools.partial(jit, **options)
+    if isinstance(function, str):
+        function = function_from_text(textwrap.dedent(function), sys._getframe(1).f_globals)
+    if isinstance(function, Payoff):
+        return function.options(**options)
+    function = getattr(function, "py_func", function)  # a numba function
+    if not isinstance(function, FunctionType):
+        raise TypeError(f"nabla.jit takes a Python function or its source text, not {function!r}. Wrap it in a `def`.")
+    remember_source(function)
+    return Payoff(function, settings)
