@@ -69,7 +69,7 @@ def add_adjoint(
     """
     forward = Rewriter().run(function)
     active = active_values(forward, inputs)
-    sources = [parameter for parameter in forward.parameters if parameter in active]
+    sources = [parameter for parameter in forward.parameters if parameter in active and parameter.name in inputs]
     totals = {
         source: derivative_buffer(source, sweeps, Space.OWN if source.name in per_path else Space.SUM)
         for source in sources

@@ -1,18 +1,79 @@
 """Refuses a payoff that could tell that two names for one array were given separate copies.
 
 Where paths meet with different arrays or lists under one name, each is copied into a merged one. That is
-exact unless one of a pair is then written, and the other read.
+exact unless the original has another name, one of the pair is then written, and the other read.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..ir.nodes import Buffer
-from .objects import Cell
+from .objects import Array, Box, Cell, Closure, Frame, Generator, Iteration, List, Marker, Maybe, Partial, Record
 from .trace import Event, refuse, trace
 
 Storage = Buffer | Cell
+
+
+def content(state: dict[Cell, Any], cell: Cell) -> Any:
+    """What a cell holds, unless its function has returned and left no closure that could read it."""
+    frame = cell.frame
+    if not frame or state[frame.returned] is not True:
+        return state[cell]
+    outside = (thing for other, thing in state.items() if other.frame is not frame)
+    return state[cell] if frame.captured and any(_captures(thing, frame) for thing in outside) else Marker.IRRELEVANT
+
+
+def _captures(thing: object, frame: Frame) -> bool:
+    inner = thing.frame if isinstance(thing, Closure) else None
+    while inner and inner is not frame:
+        inner = inner.parent
+    return inner is frame or isinstance(thing, Generator) or any(_captures(part, frame) for part in _parts(thing))
+
+
+def link(source: Storage, merged: Storage) -> None:
+    """Record that `merged` takes the place of `source` under one name."""
+    current = trace()
+    pending = [content(current.state, cell) for cell in current.state if not cell.is_container]
+    references, seen = 0, set[Storage]()
+    while pending:
+        for storage in _storages(pending.pop()):
+            references += storage is source
+            if isinstance(storage, Cell) and storage not in seen:
+                seen.add(storage)
+                pending.append(current.state.get(storage))
+    is_input = any(each is source for thing in current.wrapped.values() for each in _storages(thing))
+    shared = is_input or references > 1
+    current.events.append(Event(source, current.tick(), current.regions, current.site, merged=merged, shared=shared))
+
+
+def _storages(thing: object) -> Iterator[Storage]:
+    """What a thing refers to directly. The items of a list are in its cell."""
+    if isinstance(thing, Array | List) and thing.buffer:
+        yield thing.buffer
+    if isinstance(thing, List | Box):
+        yield thing.cell
+    for part in _parts(thing):
+        yield from _storages(part)
+
+
+def _parts(thing: object) -> Iterable[object]:
+    match thing:
+        case tuple():
+            return thing
+        case Record(fields=dict(fields)):
+            return fields.values()
+        case Maybe():
+            return (thing.value,)
+        case Iteration() | Generator():
+            return thing.sources
+        case Partial():
+            return (thing.function, *thing.arguments, *thing.keywords.values())
+        case Closure():
+            return (*thing.defaults, *thing.keyword_defaults.values())
+    return ()
 
 
 def refuse_visible_copies() -> None:
@@ -21,11 +82,11 @@ def refuse_visible_copies() -> None:
         events[event.storage].append(event)
     for written, partners in _partners().items():
         writes = [event for event in events[written] if event.writes]
-        for other, link in partners.items():
+        for other, since in partners.items():
             born = max(_birth(written), _birth(other))
             reads = [event for event in events[other] if not event.writes]
             for write in writes:
-                if _may_follow(link, write, born) and any(_may_follow(write, read, born) for read in reads):
+                if _may_follow(since, write, born) and any(_may_follow(write, read, born) for read in reads):
                     trace().site = write.site
                     refuse(
                         "This changes an array or list that is shared with another name on some paths or steps only",
@@ -51,9 +112,10 @@ def _partners() -> dict[Storage, dict[Storage, Event]]:
     growing = True
     while growing:
         growing = False
-        for link, merged in links:
-            for other, earlier in [(link.storage, link), *partners[link.storage].items()]:
+        for event, merged in links:
+            inherited = list(partners[event.storage].items())
+            for other, earlier in [(event.storage, event), *inherited] if event.shared else inherited:
                 if other is not merged and other not in partners[merged]:
-                    partners[merged][other] = partners[other][merged] = max(link, earlier, key=lambda event: event.time)
+                    partners[merged][other] = partners[other][merged] = max(event, earlier, key=lambda each: each.time)
                     growing = True
     return partners

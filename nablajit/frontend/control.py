@@ -11,6 +11,7 @@ from ..ir import ops
 from ..ir.nodes import BOOL, INT, TRUE, Block, If, Loop, Type, Value, literal
 from ..ir.op import match
 from . import demands
+from .aliasing import content
 from .forms import ANYTHING, Form, Slot, Tensor, form_of, holds_storage, pack_all, unify
 from .objects import Cell, Marker, Size, Unmerged
 from .scalars import minus, negation, plus, to_value
@@ -51,12 +52,6 @@ def _is_same(a: Any, b: Any) -> bool:
 
 def _changed(before: dict[Cell, Any], after: dict[Cell, Any], start: int) -> list[Cell]:
     return [cell for cell, thing in after.items() if cell.born < start and not _is_same(thing, before.get(cell, thing))]
-
-
-def _content(state: dict[Cell, Any], cell: Cell) -> Any:
-    """What a cell holds, unless its function has returned and nothing can read it any more."""
-    frame = cell.frame
-    return Marker.IRRELEVANT if frame and not frame.captured and state[frame.returned] is True else state[cell]
 
 
 def _form(cell: Cell, thing: Any) -> Form:
@@ -101,7 +96,7 @@ def branch(condition: bool | Value, then: Action, otherwise: Action = tuple) -> 
     current.state = states[0] | states[1] | before
     cells, pairs = [], []
     for cell in dict.fromkeys(cell for state in states for cell in _changed(before, state, region.start)):
-        pair = [_content(state, cell) for state in states]
+        pair = [content(state, cell) for state in states]
         relevant = [thing for thing in pair if thing is not Marker.IRRELEVANT]
         if not all(thing is before[cell] for thing in relevant):
             cells.append(cell)
@@ -200,12 +195,12 @@ class _RuntimeLoop:
                 return state, TRUE
             current.site, after = site, current.state
             changed = [*cells, *(cell for cell in _changed(entry, after, region.start) if cell in before)]
-            forms = [(cell, unify(_form(cell, before[cell]), _form(cell, _content(after, cell)))) for cell in changed]
+            forms = [(cell, unify(_form(cell, before[cell]), _form(cell, content(after, cell)))) for cell in changed]
             self.peel_if_needed(changed, before, after)
             if [cell for cell, form in forms if self.widen(cell, form)]:
                 raise _FormsGrew
             current.regions += (region,)
-            following = pack_all(slots, [_content(after, cell) for cell in cells])
+            following = pack_all(slots, [content(after, cell) for cell in cells])
             current.regions = current.regions[:-1]
             return following, to_value(negation(self.stop()), BOOL)
 

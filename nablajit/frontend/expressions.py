@@ -275,7 +275,7 @@ def _generator(clauses: list[ast.comprehension], element: ast.expr, node: ast.ex
         run_clause(0)
         scopes.close(inner)
 
-    return Generator(produce, trace().tick())
+    return Generator(produce, trace().tick(), (outermost,))
 
 
 @evaluate.register

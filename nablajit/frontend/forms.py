@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ..ir.nodes import BOOL, FALSE, INT, TRUE, Buffer, Type, Value, constant
-from . import arrays, demands, lists
+from . import aliasing, arrays, demands, lists
 from .objects import (
     Array,
     Box,
@@ -46,10 +46,11 @@ class Group:
     cls: type | None
     names: tuple[Any, ...]
     parts: tuple[Form, ...]
+    changeable: bool
     known: Known | None = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and (self.cls, self.names, self.parts) == (other.cls, other.names, other.parts)
+        return isinstance(other, Group) and {**vars(self), "known": None} == {**vars(other), "known": None}
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,9 @@ def form_of(thing: Any) -> Form:
     if (members := _members(thing)) is not None:
         parts = tuple(map(form_of, members.values()))
         if isinstance(thing, tuple | List):
-            return Group(tuple if isinstance(thing, tuple) else list, tuple(members), parts)
+            return Group(tuple if isinstance(thing, tuple) else list, tuple(members), parts, isinstance(thing, List))
         known = lists.record_of(thing).cls
-        return Group(known.read.target if known else None, tuple(members), parts, known)
+        return Group(known.read.target if known else None, tuple(members), parts, isinstance(thing, Box), known)
     if isinstance(thing, Array | List):
         array = arrays.as_array(thing)
         shape = tuple(map(demands.settled, array.shape))
@@ -146,7 +147,8 @@ def unify(a: Form, b: Form) -> Form:
         return widest(a, b)
     if isinstance(a, Group) and isinstance(b, Group) and (a.cls, a.names) == (b.cls, b.names):
         parts = tuple(map(unify, a.parts, b.parts))
-        return next((part for part in parts if isinstance(part, Unmergeable)), Group(a.cls, a.names, parts, a.known))
+        group = Group(a.cls, a.names, parts, a.changeable or b.changeable, a.known)
+        return next((part for part in parts if isinstance(part, Unmergeable)), group)
     x, y = _as_tensor(a), _as_tensor(b)
     if isinstance(x, Tensor) and isinstance(y, Tensor) and (x.kinds, len(x.bounds)) == (y.kinds, len(y.bounds)):
         exact = tuple(p and q and m == n for p, q, m, n in zip(x.exact, y.exact, x.bounds, y.bounds))
@@ -168,8 +170,7 @@ class Slot:
         inner = form.parts if isinstance(form, Group) else (form.inner,) if isinstance(form, Optional) else ()
         self.parts = [Slot(part, name) for part in inner]
         self.array = arrays.allocate(form.type, form.bounds, name) if isinstance(form, Tensor) else None
-        changeable = isinstance(form, Group) and not (form.cls and issubclass(form.cls, tuple))
-        self.cell = trace().cell() if changeable else None
+        self.cell = trace().cell() if isinstance(form, Group) and form.changeable else None
 
     def buffers(self) -> Iterator[Buffer]:
         if self.array:
@@ -189,7 +190,7 @@ class Slot:
             return [present, *self.parts[0].pack(Marker.IRRELEVANT if present is FALSE else thing, copies)]
         if isinstance(form, Group):
             if self.cell and isinstance(thing, List | Box):
-                trace().touch(thing.cell, merged=self.cell)
+                aliasing.link(thing.cell, self.cell)
             members = [thing] * len(self.parts) if missing else (_members(thing) or {}).values()
             return [value for part, member in zip(self.parts, members) for value in part.pack(member, copies)]
         if not isinstance(form, Tensor) or not self.array:
@@ -197,9 +198,7 @@ class Slot:
         if missing:
             return [constant(0, INT)] * form.exact.count(False)
         source = arrays.as_array(thing)
-        trace().touch(
-            thing.cell if isinstance(thing, List) and not thing.buffer else source.buffer, merged=self.array.buffer
-        )
+        aliasing.link(thing.cell if isinstance(thing, List) and not thing.buffer else source.buffer, self.array.buffer)
         copies.append((Array(self.array.buffer, source.shape, self.array.strides), source))
         return [to_value(length, INT) for length, exact in zip(source.shape, form.exact) if not exact]
 

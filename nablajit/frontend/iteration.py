@@ -43,16 +43,16 @@ def iteration_of(thing: Any) -> Iteration:
     if isinstance(thing, Generator):
         refuse("A generator cannot be used here", "Put its items in a list: [... for ...].")
     if isinstance(thing, Array):
-        return Iteration(thing.shape[0], lambda index: arrays.row(thing, index))
+        return Iteration(thing.shape[0], lambda index: arrays.row(thing, index), sources=(thing,))
     count = length_of(thing)
     if isinstance(thing, Record | Box):
         record = lists.record_of(thing)
         thing = tuple(record.fields.values() if record.is_tuple else record.fields)
     if isinstance(thing, List) and thing.buffer:
-        return Iteration(count, lambda index: arrays.row(lists.view(thing), index), lists=(thing,))
+        return Iteration(count, lambda index: arrays.row(lists.view(thing), index), sources=(thing,))
     items = tuple(thing) if isinstance(thing, str) else lists.items_of(thing)
     unroll = len(items) <= _MOST_UNROLLED_NUMBERS or not all(map(is_scalar, items))
-    return Iteration(count, lambda index: indexing.get_item(thing, index), unroll, (thing,) * isinstance(thing, List))
+    return Iteration(count, lambda index: indexing.get_item(thing, index), unroll, (thing,))
 
 
 def iterate(
@@ -64,7 +64,8 @@ def iterate(
         thing.produce(action, stop)
         return
     source = iteration_of(thing)
-    watched = [(each, _extent(each)) for each in source.lists]
+    watched = [(each, _extent(each)) for each in source.sources if isinstance(each, List)]
+    held = trace().cell(source)  # the loop is one more name for what it walks over
 
     def trip(index: Size) -> None:
         action(source.item(index))
@@ -72,6 +73,7 @@ def iterate(
             refuse("A list cannot change its length while a loop runs over it", "Loop over a copy.")
 
     control.repeat(source.count, trip, stop, unroll or source.unroll)
+    del trace().state[held]
 
 
 def _extent(thing: List) -> object:

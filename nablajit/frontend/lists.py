@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ..ir.nodes import BOOL, Type, Value
-from . import arrays, demands, iteration
+from . import aliasing, arrays, demands, iteration
 from .objects import Array, Box, Cell, List, Record, Scalar, Size, describe_kind, is_scalar
 from .scalars import holds, least, minus, most, plus, type_of, widest
 from .trace import Restart, refuse, require, restart_with, trace
@@ -31,7 +31,7 @@ def make_list(items: Sequence[Any], cell: Cell | None = None) -> List:
     made.buffer = arrays.allocate(current.hints.buffered[key], (current.hints.capacities.get(key, 1),)).buffer
     current.state[made.cell] = len(items)
     if cell:
-        current.touch(cell, merged=made.buffer)
+        aliasing.link(cell, made.buffer)
     current.appends.append((key, len(items)))
     if items:
         source = arrays.as_array(tuple(items))

@@ -32,6 +32,7 @@ class Cell:
     born: int
     name: str = ""
     frame: Frame | None = None  # for a variable
+    is_container: bool = False  # whether it is the inside of a `List` or `Box`
 
 
 @dataclass(eq=False)
@@ -86,6 +87,9 @@ class List:
     cell: Cell
     buffer: Buffer | None = None
 
+    def __post_init__(self) -> None:
+        self.cell.is_container = True
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -104,6 +108,9 @@ class Box:
     """A dict or dataclass made in the payoff. Its cell holds a `Record`."""
 
     cell: Cell
+
+    def __post_init__(self) -> None:
+        self.cell.is_container = True
 
 
 @dataclass(frozen=True)
@@ -149,7 +156,7 @@ class Iteration:
     count: Size
     item: Callable[[Size], Any]
     unroll: bool = False
-    lists: tuple[List, ...] = ()  # that it walks over
+    sources: tuple[Any, ...] = ()  # the sequences that it walks over
     born: int | None = None
     used: bool = False
 
@@ -160,6 +167,7 @@ class Generator:
 
     produce: Callable[[Callable[[Any], object], Callable[[], bool | Value]], None]
     born: int
+    sources: tuple[Any, ...]
     used: bool = False
 
 

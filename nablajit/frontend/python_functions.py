@@ -264,14 +264,14 @@ def _enumerate(things: Any, start: Any = 0) -> Any:
 
             iteration.iterate(things, numbered, stop)
 
-        return Generator(produce, current.tick())
+        return Generator(produce, current.tick(), (things,))
     source = iteration.iteration_of(things)
     return _derived([source], source.count, lambda index: (plus(start, index), source.item(index)))
 
 
 def _derived(sources: list[Iteration], count: Size, item: Callable[[Size], Any]) -> Iteration:
     unroll = isinstance(count, int) and any(source.unroll for source in sources)
-    return Iteration(count, item, unroll, tuple(each for source in sources for each in source.lists), trace().tick())
+    return Iteration(count, item, unroll, tuple(each for source in sources for each in source.sources), trace().tick())
 
 
 @register(zip)
@@ -297,7 +297,7 @@ def _map(function: Any, first: Any, /, *others: Any) -> Generator:
         iteration.iterate(source, lambda item: action(calls.call(function, item if others else (item,), {})), stop)
 
     source = _zip(first, *others) if others else first
-    return Generator(produce, trace().tick())
+    return Generator(produce, trace().tick(), (source,))
 
 
 # nablajit's own

@@ -69,6 +69,7 @@ class Event:
     site: Site | None
     writes: bool = False
     merged: Buffer | Cell | None = None
+    shared: bool = False  # whether it had another name when it was copied
 
 
 class Trace(Builder):
@@ -129,8 +130,8 @@ class Trace(Builder):
     def regions_since(self, born: int) -> list[Region]:
         return [region for region in self.regions if region.start > born]
 
-    def touch(self, storage: Buffer | Cell, writes: bool = False, merged: Buffer | Cell | None = None) -> None:
-        self.events.append(Event(storage, self.tick(), self.regions, self.site, writes, merged))
+    def touch(self, storage: Buffer | Cell, writes: bool = False) -> None:
+        self.events.append(Event(storage, self.tick(), self.regions, self.site, writes))
 
     def savepoint(self) -> Callable[[], None]:
         """Returns a function that undoes all that has been traced since."""

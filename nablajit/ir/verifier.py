@@ -40,7 +40,7 @@ class InvalidIR(NablaError):
 
 def verify(function: Function) -> None:
     names = [parameter.name for parameter in function.parameters]
-    _require(len(set(names)) == len(names), "two parameters share a name")
+    _require(len(set(names)) == len(names), f"two parameters share a name: {names}")
     _verify_block(function.body, set(function.parameters), ())
 
 
