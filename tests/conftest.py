@@ -31,6 +31,11 @@ def fast_target(request):
 
 
 @pytest.fixture
+def cuda():
+    return usable("cuda")
+
+
+@pytest.fixture
 def compiles(monkeypatch):
     """A list that gains an entry whenever anything is traced or lowered."""
     seen = []

@@ -313,13 +313,15 @@ class Writer:
         return OPENING + "\n".join([*self.block(0, False), self.fill(f"    return {self.result}", 1)]) + "\n"
 
 
+def random_payoff(seed):
+    return nabla.jit(Writer(seed).source())
+
+
 def check(seed, target):
-    source = Writer(seed).source()
-    payoff = nabla.jit(source)
     try:
-        assert_matches_python(payoff, INPUTS, paths=5, seed=seed, target=target)
+        assert_matches_python(random_payoff(seed), INPUTS, paths=5, seed=seed, target=target)
     except BaseException as error:
-        error.add_note(source)
+        error.add_note(Writer(seed).source())
         raise
 
 

@@ -55,6 +55,8 @@ def _storages(thing: object) -> Iterator[Storage]:
         yield thing.buffer
     if isinstance(thing, List | Box):
         yield thing.cell
+    if isinstance(thing, Cell):
+        yield thing
     for part in _parts(thing):
         yield from _storages(part)
 

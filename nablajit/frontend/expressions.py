@@ -146,7 +146,7 @@ def _compare(node: ast.Compare, frame: Frame) -> Any:
 def _attribute(node: ast.Attribute, frame: Frame) -> Any:
     owner = value(node.value, frame)
     at(node, frame)
-    return attributes.get(owner, node.attr)
+    return scopes.usable(attributes.get(owner, node.attr), "This field")
 
 
 @evaluate.register

@@ -6,7 +6,7 @@ A form describes them all. A `Slot` takes any of them apart into IR values, and 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ..ir.nodes import BOOL, FALSE, INT, TRUE, Buffer, Type, Value, constant
@@ -47,10 +47,7 @@ class Group:
     names: tuple[Any, ...]
     parts: tuple[Form, ...]
     changeable: bool
-    known: Known | None = None
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Group) and {**vars(self), "known": None} == {**vars(other), "known": None}
+    known: Known | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -212,11 +209,10 @@ class Slot:
             return inner if present is TRUE else form.absent if present is FALSE else Maybe(inner, present, form.absent)
         if isinstance(form, Group):
             members = tuple(part.unpack(values) for part in self.parts)
-            content = members if form.cls in (list, tuple) else Record(form.known, dict(zip(form.names, members)))
-            if not self.cell:
-                return content
-            trace().state[self.cell] = content
-            return lists.make_list(members, self.cell) if form.cls is list else Box(self.cell)
+            if form.cls in (list, tuple):
+                return lists.make_list(members, self.cell) if self.cell else members
+            record = Record(form.known, dict(zip(form.names, members)))
+            return lists.make_box(record, self.cell) if self.cell else record
         if isinstance(form, Tensor) and self.array:
             shape = tuple(
                 bound if exact else most(least(next(values), bound), 0) for bound, exact in zip(form.bounds, form.exact)

@@ -181,23 +181,35 @@ def collect(things: Any) -> List:
     return made
 
 
-def make_box(record: Record) -> Box:
-    return Box(trace().cell(record))
+def make_box(record: Record, cell: Cell | None = None) -> Box:
+    box = Box(cell or trace().cell())
+    trace().state[box.cell] = Record(record.cls, {name: _field(thing) for name, thing in record.fields.items()})
+    return box
+
+
+def _field(thing: Any) -> Cell:
+    """Each field has a cell of its own, so that changing one leaves the others unmerged."""
+    cell = trace().cell(thing)
+    cell.is_container = True
+    return cell
 
 
 def record_of(thing: Record | Box) -> Record:
     if isinstance(thing, Record):
         return thing
     trace().touch(thing.cell)
-    record: Record = trace().state[thing.cell]
-    return record
+    state = trace().state
+    return Record(state[thing.cell].cls, {name: state[cell] for name, cell in state[thing.cell].fields.items()})
 
 
 def set_field(thing: Record | Box, name: Any, value: Any) -> None:
     if not isinstance(thing, Box):
         refuse("A payoff cannot change a record that it was given, or a NamedTuple", "Use a local variable.")
-    record: Record = trace().state[thing.cell]
-    if name not in record.fields:
-        _outside_regions(None, thing.cell.born)
     trace().touch(thing.cell, writes=True)
-    trace().state[thing.cell] = Record(record.cls, {**record.fields, name: value})
+    state = trace().state
+    record: Record = state[thing.cell]
+    if name in record.fields:
+        state[record.fields[name]] = value
+    else:
+        _outside_regions(None, thing.cell.born)
+        state[thing.cell] = Record(record.cls, {**record.fields, name: _field(value)})

@@ -105,7 +105,7 @@ class Record:
 
 @dataclass(eq=False)
 class Box:
-    """A dict or dataclass made in the payoff. Its cell holds a `Record`."""
+    """A dict or dataclass made in the payoff. Its cell holds a `Record` of the cells of its fields."""
 
     cell: Cell
 

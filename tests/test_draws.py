@@ -1,0 +1,103 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import assert_matches_python, load_data
+
+import nablajit as nabla
+from nablajit.ir.philox import philox
+
+VECTORS = load_data("published_values.json")["philox4x32_kat"]
+
+
+@nabla.jit
+def first_draws():
+    return nabla.normal(8), nabla.uniform(4)
+
+
+@pytest.mark.parametrize("case", [each for each in (VECTORS, *VECTORS["variants"]) if each["params"]["rounds"] == 10])
+def test_philox_known_answers(case):
+    counter, key = ([int(word, 16) for word in case["params"][name]] for name in ("counter", "key"))
+    assert [f"{word:08x}" for word in philox(counter, key)] == case["expected"]["output"]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp64", 1e-14), ("fp32", 5e-6)])
+@pytest.mark.parametrize("known", load_data("known_answers.json")["draws"])
+def test_known_draws(known, precision, tolerance, target):
+    compiled = first_draws.sample(
+        paths=1, seed=known["seed"], first_path=known["path"], target=target, precision=precision
+    )
+    for normals, uniforms in (compiled, first_draws.replay(seed=known["seed"], path=known["path"])):
+        np.testing.assert_allclose(normals.ravel(), known["normals_0_to_7"], atol=tolerance, rtol=0)
+        np.testing.assert_allclose(uniforms.ravel(), known["uniforms_0_to_3"], atol=tolerance, rtol=0)
+
+
+def test_seeds_give_independent_results(fast_target):
+    paths = 50_000
+    samples = [first_draws.sample(paths=paths, seed=seed, target=fast_target)[0] for seed in (0, 1, 42, 43)]
+    for one, other in itertools.combinations(samples, 2):
+        assert not np.intersect1d(one, other).size  # not the same paths in another order
+        assert abs(np.corrcoef(one[:, 0], other[:, 0])[0, 1]) < 4 / math.sqrt(paths)
+    assert all(stats.kstest(each.ravel(), "norm").pvalue > 1e-4 for each in samples)
+
+
+def test_fp32_uniforms_stay_inside_the_unit_interval(fast_target):
+    @nabla.jit
+    def outside():
+        return sum(not 0 < nabla.uniform() < 1 for _ in range(1000))
+
+    assert outside(paths=400_000, precision="fp32", target=fast_target).value == 0
+
+
+def uneven(x, steps, lead):
+    total = x * sum(nabla.normal() for _ in range(lead))
+    for i in range(steps):
+        total += x * nabla.normal() + nabla.uniform() * nabla.normal() * nabla.normal()
+        if i % 3 == 0:
+            total *= nabla.uniform() + 0.5
+    return total + nabla.normal()
+
+
+def stopped(x, steps, lead):
+    total = x
+    for _ in range(steps + lead):
+        if total > 1.1:
+            break
+        total += x * nabla.normal()
+    return total * nabla.normal()
+
+
+def nested(x, steps, lead):
+    total = 0
+    for i in range(steps):
+        for _ in range(lead):
+            total += math.sin(x * nabla.normal())
+        for _ in range(i):
+            total += x * nabla.uniform()
+    return total
+
+
+@pytest.mark.parametrize("function", [uneven, stopped, nested])
+def test_draws_come_in_pythons_order_at_any_alignment(function, target):
+    payoff = nabla.jit(function)
+    for steps, lead in ((0, 0), (1, 3), (6, 1), (8, 2), (11, 4)):
+        assert_matches_python(payoff, {"x": 0.7, "steps": steps, "lead": lead}, target=target)
+
+
+@pytest.mark.parametrize("mean", [0, 0.3, 7, 900])
+def test_poisson_inverts_one_uniform(mean, target):
+    @nabla.jit
+    def count(mean):
+        return nabla.poisson(mean), nabla.uniform()
+
+    counts, following = count.sample(mean, paths=500, target=target)
+    uniforms = first_draws.sample(paths=500)[1]
+    np.testing.assert_array_equal(counts, stats.poisson.ppf(uniforms[:, 0], mean))
+    np.testing.assert_array_equal(following, uniforms[:, 1])
+
+
+def test_a_draw_outside_a_payoff_names_replay():
+    with pytest.raises(nabla.NablaError, match=r"\.replay"):
+        nabla.normal()

@@ -1,0 +1,12 @@
+import pytest
+from random_payoffs import check
+
+
+@pytest.mark.parametrize("seed", range(170))
+def test_on_the_interpreter(seed):
+    check(seed, "cpu")
+
+
+@pytest.mark.parametrize("seed", range(170, 210))
+def test_compiled(seed, fast_target):
+    check(seed, fast_target)

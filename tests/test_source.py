@@ -1,0 +1,116 @@
+"""Finding a payoff's source wherever Python was given it, and never running stale code."""
+
+import importlib
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import nablajit as nabla
+
+SCRIPT = """import nablajit as nabla
+def helper(x):
+    return 3 * x
+
+@nabla.jit
+def payoff(x):
+    return helper(x) + 0 * nabla.normal()
+
+print("delta", payoff(2, paths=5).greeks["x"])
+"""
+
+
+def python(*arguments, input=None):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    done = subprocess.run([sys.executable, *arguments], input=input, env=environment, capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+
+def test_python_dash_c():
+    assert "delta 3.0" in python("-c", SCRIPT, "an argument")
+
+
+def test_ipython_cells():
+    cells = SCRIPT.replace("@nabla.jit", "%pwd\n@nabla.jit").split("\n\n")
+    driver = f"from IPython import InteractiveShell as S\nfor cell in {cells!r}: S.instance().run_cell(cell, True)"
+    assert "delta 3.0" in python("-c", driver)
+
+
+def test_a_pipe_has_no_source_and_the_advice_works():
+    assert "nabla.jit(source_text)" in python("-", input=SCRIPT)
+    text = "def helper(x):\n    return SLOPE * x\ndef payoff(x):\n    return helper(x) + math.sin(0)"
+    script = f"import nablajit as nabla\nf = nabla.jit({text!r})\nfor SLOPE in 3, 4: print(f(2).greeks['x'])"
+    assert python("-", input=script).split() == ["3.0", "4.0"]
+
+
+def test_lambdas_on_one_line():
+    double, triple, nested = nabla.jit(lambda x: 2 * x), nabla.jit(lambda x: 3 * x), (lambda k: lambda x: k * x)(4)
+    assert [each(1).value for each in (double, triple, nabla.jit(nested))] == [2, 3, 4]
+
+
+def test_an_edited_file_is_never_mistaken_for_the_code_that_ran(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    texts = {
+        "desk_helpers": "def helper(x):\n    return 3 * x\n",
+        "desk_book": "import nablajit as nabla\n@nabla.jit\ndef payoff(x, f):\n    return 2 * f(x)\n",
+    }
+    for name, text in texts.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    helpers, book = map(importlib.import_module, texts)
+    for name, text in texts.items():
+        (tmp_path / f"{name}.py").write_text(text.replace(" * ", " + "))
+    assert book.payoff(5, abs).value == 10
+    with pytest.raises(nabla.CompileError, match="has changed since helper was imported"):
+        book.payoff(5, helpers.helper)
+    assert book.payoff(5, importlib.reload(helpers).helper).value == 16
+
+
+SCALE, WEIGHTS = 2.0, np.array([1.0, 2.0])
+
+
+def shifted(x, by=1):
+    return x + by
+
+
+def test_a_change_outside_the_payoff_is_seen_at_the_next_call(monkeypatch):
+    offset = 0
+
+    @nabla.jit
+    def payoff(x):
+        return shifted(x) * SCALE + WEIGHTS.sum() + offset + np.pi
+
+    monkeypatch.setattr(np, "pi", 0.0)
+    values = [payoff(1).value]
+    for change in (
+        lambda: monkeypatch.setitem(globals(), "SCALE", 3.0),
+        lambda: WEIGHTS.__setitem__(0, 11.0),
+        lambda: monkeypatch.setattr(shifted, "__defaults__", (2,)),
+        lambda: monkeypatch.setitem(globals(), "shifted", lambda x: x),
+        lambda: monkeypatch.setattr(np, "pi", 1.0),
+    ):
+        change()
+        values.append(payoff(1).value)
+    offset = 100
+    assert [*values, payoff(1).value] == [7, 9, 19, 22, 16, 17, 117]
+
+
+def test_the_disk_cache_serves_another_process_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("NABLAJIT_CACHE_DIR", str(tmp_path))
+    no_compiler = "import nablajit.runtime.native as native\nnative._parse = None\n"
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    assert "delta 3.0" in python("-c", SCRIPT)
+    monkeypatch.setenv("PYTHONHASHSEED", "2")
+    assert "delta 3.0" in python("-c", no_compiler + SCRIPT)
+    for entry in tmp_path.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-7])
+    assert "delta 3.0" not in python("-c", no_compiler + SCRIPT)
+    assert "delta 3.0" in python("-c", SCRIPT)
+
+
+def test_importing_loads_no_compiler_or_driver():
+    script = "import sys, nablajit\nprint(list({'llvmlite', 'cupy', 'cuda', 'scipy', 'pandas'} & set(sys.modules)))"
+    assert python("-c", script) == "[]\n"
