@@ -39,7 +39,8 @@ def _machine(level: int) -> Any:
 
 @cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler()
+    # JITLink keeps a kernel's code and constants together. The default linker may put them too far apart, and abort.
+    return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
 def _parse(source: str) -> Any:

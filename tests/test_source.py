@@ -114,3 +114,22 @@ def test_the_disk_cache_serves_another_process_and_survives_damage(tmp_path, mon
 def test_importing_loads_no_compiler_or_driver():
     script = "import sys, nablajit\nprint(list({'llvmlite', 'cupy', 'cuda', 'scipy', 'pandas'} & set(sys.modules)))"
     assert python("-c", script) == "[]\n"
+
+
+SCATTERED_MEMORY = """import ctypes, nablajit as nabla
+price = lambda: nabla.jit("def f(x): return math.exp(x * nabla.normal())")(1, paths=9).value
+expected, library = price(), ctypes.CDLL(None)
+library.mmap.restype = ctypes.c_void_p
+reserve = lambda size: library.mmap(None, ctypes.c_size_t(size), 0, 0x4022, -1, ctypes.c_long(0))
+start = reserve(100 << 32)
+while reserve(4096) > start:
+    pass
+for i in range(99):
+    library.munmap(ctypes.c_void_p(start + (i << 32) + 4096), ctypes.c_size_t(4096 * (1 + i % 3)))
+print(price() == expected)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's mmap flags")
+def test_a_kernel_links_when_free_pages_are_gigabytes_apart():
+    assert python("-c", SCATTERED_MEMORY) == "True\n"
