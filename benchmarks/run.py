@@ -29,8 +29,9 @@ def measure(name, **options):
     payoff, inputs = CASES[name]
     payoff = nabla.jit(payoff.__wrapped__, seed=42, pathwise=True, **options)
     start = time.perf_counter()
-    result = payoff(**inputs, paths=1024)
+    payoff(**inputs, paths=1024)
     first_call = time.perf_counter() - start
+    result = payoff(**inputs, paths=1024)
     while result.seconds < 0.05:
         result = payoff(**inputs, paths=result.paths * 4)
     times = []

@@ -126,6 +126,7 @@ class _Solver(Folder):
         inner = replace(loop, carried=[carried for carried in kept if carried not in self.steps])
 
         def trip(index: Value, state: list[Value]) -> tuple[list[Value], Value]:
+            self.bind([loop.index], [index])
             self.bind((carried.parameter for carried in solved), [a + b * index for a, b in zip(starts, strides)])
             own = [value for carried, value in zip(kept, state) if carried not in self.steps]
             proceed = self.visit_trip(inner, index, own)[1]

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 _DIGEST_BYTES = 32
 
 
 def cache_directory() -> Path:
-    return Path(os.environ.get("NABLAJIT_CACHE_DIR") or user_cache_path("nablajit"))
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nablajit")
+    return Path(os.environ.get("NABLAJIT_CACHE_DIR") or usual)
 
 
 def cached(compile: Callable[[], bytes], *consumed: object) -> bytes:

@@ -46,9 +46,8 @@ class CpuJit(Target):
         registers = 1 if flavour.host or size > 3000 else 2 if size > 1000 else 4
         if flavour.host and not function.buffers(Space.SUM):
             lanes = 1
-        return emit_llvm(
-            function, layout, Vectors(lanes, registers, "i1" if bits == 512 else f"i{8 * flavour.real.size}")
-        )
+        mask = "i1" if bits == 512 else f"i{8 * flavour.real.size}"
+        return emit_llvm(function, layout, Vectors(lanes, registers, mask, {512: "v", 256: "x"}.get(bits, "")))
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
         return _Runner(kernel, NativeFunction(kernel.source, 1 if flavour.host else 2))

@@ -21,7 +21,7 @@ from .target import Executable, Flavour, Target
 
 _LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
 _MOST_ROW_BYTES = 1 << 27
-_MOST_SCRATCH_BYTES = 1 << 31
+_SCRATCH_SHARE = 8  # stored values take at most one part in so many of the device's memory
 _MOST_TILES = 1 << 20
 _GROUPS_PER_PROCESSOR = 16
 
@@ -32,7 +32,7 @@ class Cuda(Target):
 
     def profile(self, flavour: Flavour) -> Profile:
         return Profile(
-            native_ops(flavour.strict), tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 16
+            native_ops(flavour.strict), tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 18
         )
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
@@ -68,6 +68,7 @@ class _Runner:
         self.most_rounds = 16 if any(isinstance(each, Loop) for each in walk(kernel.function.body)) else 64
         with self.on_device() as handle:
             self.resident_groups = handle.attributes["MultiProcessorCount"] * _GROUPS_PER_PROCESSOR
+            self.scratch_bytes = handle.mem_info[1] // _SCRATCH_SHARE
             self.module = self.cupy.cuda.function.Module()
             self.module.load(compile_cuda(kernel.source, handle.compute_capability, flavour.strict))
             self.run_paths, self.add_tiles = map(self.module.get_function, ("run_paths", "add_tiles"))
@@ -100,7 +101,7 @@ class _Runner:
         most_layers = max(1, min(_MOST_ROW_BYTES // max(8 * slots, 1), _MOST_TILES) // BATCHES)
         group_bytes = launch.inputs.scratch_bytes(kernel) * kernel.lanes
         most_groups = (
-            max(1, min(_MOST_SCRATCH_BYTES // group_bytes, self.resident_groups)) if group_bytes else _MOST_TILES
+            max(1, min(self.scratch_bytes // group_bytes, self.resident_groups)) if group_bytes else _MOST_TILES
         )
         start, layers = 0, -(-2 * min(most_groups, self.resident_groups) // BATCHES)
         while start < launch.end:

@@ -22,7 +22,7 @@ from .launch import Floats, Inputs, Launch
 from .target import Executable, Flavour, Target
 from .totals import Totals
 
-_FIRST_CAPACITY = 256
+_FIRST_CAPACITY = 16
 _MOST_STORE_BYTES = 1 << 26
 _MOST_SUM_BYTES = 1 << 30
 

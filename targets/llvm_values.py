@@ -23,13 +23,14 @@ class Vectors:
     lanes: int
     registers: int
     mask: str  # the type of a lane of a mask
+    register_class: str  # their name in inline assembly, if it is known
 
 
 class Values(Writer):
     def __init__(self, varying: set[Node], vectors: Vectors) -> None:
         super().__init__()
         self.varying = varying
-        self.registers = vectors.registers
+        self.registers, self.register_class = vectors.registers, vectors.register_class
         self.width = vectors.lanes * vectors.registers
         self.scalar, self.vector = Shape(self), Shape(self, vectors.lanes, vectors.mask)
         self.label = "%entry"
@@ -81,6 +82,20 @@ class Values(Writer):
     def lane_numbers(self, register: int) -> str:
         lanes = self.vector.lanes
         return "<" + ", ".join(f"i32 {register * lanes + lane}" for lane in range(lanes)) + ">"
+
+    def in_step(self, kind: str, names: Registers) -> Registers:
+        """Tie registers together with an empty instruction, so that LLVM interleaves their work.
+
+        Left alone it finishes one register's chain of multiply-adds before the next, and waits on each link.
+        """
+        if len(names) == 1 or not self.register_class:
+            return names
+        both, count = "{" + ", ".join([kind] * len(names)) + "}", len(names)
+        constraints = ",".join([*[f"={self.register_class}"] * count, *map(str, range(count))])
+        tied = self.assign(
+            f'call {both} asm "", "{constraints}"({", ".join(f"{kind} {name}" for name in names)}) readnone nounwind'
+        )
+        return [self.assign(f"extractvalue {both} {tied}, {position}") for position in range(count)]
 
     def narrow(self, mask: Mask, condition: Registers) -> Registers:
         if mask is None:

@@ -1,0 +1,195 @@
+"""Golden tests: IR text in, IR text out. `make golden` rewrites the expected text.
+
+A file in golden/ is named for its pass. Above its dividing line is the input, and below it the output.
+"""
+
+import os
+
+import numpy as np
+import pytest
+from support import ROOT
+
+from nablajit.ir.interpreter import Interpreter
+from nablajit.ir.nodes import BATCHES, F64, Buffer, Space, instructions, results_of, walk
+from nablajit.ir.parser import parse
+from nablajit.ir.printer import format_function
+from nablajit.ir.verifier import InvalidIR, verify
+from nablajit.passes.activity import active_values
+from nablajit.passes.adjoint import add_adjoint
+from nablajit.passes.chain_rule import ChainRule
+from nablajit.passes.checkpoint import add_checkpoints
+from nablajit.passes.common_subexpressions import share_subexpressions
+from nablajit.passes.dead_code import remove_dead_code
+from nablajit.passes.draws import expand_draws
+from nablajit.passes.expand import expand_ops
+from nablajit.passes.flatten import flatten_branches
+from nablajit.passes.fold import fold
+from nablajit.passes.hoist import hoist_invariants
+from nablajit.passes.induction import solve_counters
+from nablajit.passes.narrow import narrow_to_fp32
+from nablajit.passes.promote import promote_buffers
+from nablajit.passes.relax import relax
+from nablajit.passes.simplify import simplify, tidy
+from nablajit.passes.split import split_setup
+from nablajit.passes.tangent import carry_tangents
+from nablajit.passes.totals import sum_outputs
+from nablajit.passes.unroll import unroll_array_loops
+from nablajit.passes.unroll_draws import unroll_draw_loops
+
+INPUTS, RULE, PATHS = {"x", "y", "table"}, ChainRule(F64), 40
+ARGUMENTS = {"x": 1.25, "y": 0.375, "n": 7, "table": np.array([0.5, -1.5, 2.0])}
+DIVIDER = "# ---- becomes ----\n"
+
+
+def mark_active(function):
+    (copy,) = parse(format_function(function))
+    active = active_values(copy, INPUTS)
+    for value in (result for statement in walk(copy.body) for result in results_of(statement)):
+        value.name += ".active" * (value in active)
+    return copy
+
+
+PASSES = {
+    "activity": mark_active,
+    "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
+    "algebra": fold,
+    "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
+    "common_subexpressions": share_subexpressions,
+    "dead_code": remove_dead_code,
+    "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
+    "expand": lambda function: expand_ops(function, ()),
+    "flatten": flatten_branches,
+    "fold": fold,
+    "hoist": hoist_invariants,
+    "induction": lambda function: remove_dead_code(solve_counters(function)),
+    "narrow": narrow_to_fp32,
+    "promote": promote_buffers,
+    "relax": lambda function: remove_dead_code(relax(function)),
+    "simplify": simplify,
+    "split": split_setup,
+    "tangent": lambda function: tidy(carry_tangents(function, INPUTS, RULE)),
+    "totals": sum_outputs,
+    "unroll": unroll_array_loops,
+    "unroll_draws": lambda function: tidy(unroll_draw_loops(function)),
+}
+# Every other pass must keep each bit.
+TOLERANCES = {"draws": 1e-14, "relax": 1e-15, "narrow": 1e-6, "expand": 1e-15}
+FILES = sorted((ROOT / "tests/golden").glob("*.ir"))
+golden = pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+
+
+def name_of(file):
+    return file.stem.partition("-")[0]
+
+
+def apply(file):
+    (before,) = parse(file.read_text().partition(DIVIDER)[0])
+    after = PASSES[name_of(file)](before)
+    return before, after if isinstance(after, tuple) else (after,)
+
+
+def run(functions, **changes):
+    """Every buffer that the last function writes. Those before it are set-up."""
+    arguments = {"total.shift": np.zeros(1), **ARGUMENTS, **changes}
+    for function in functions:
+        paths = PATHS if function is functions[-1] else 1
+        for parameter in function.parameters:
+            if parameter.name.startswith("capacity."):
+                arguments[parameter.name] = 512
+            elif isinstance(parameter, Buffer) and parameter.space is not Space.INPUT:
+                size = parameter.static_size
+                arguments[parameter.name] = np.zeros((size, BATCHES) if parameter.space is Space.SUM else (paths, size))
+            elif parameter.name.startswith("setup."):
+                arguments[parameter.name] = (
+                    arguments[parameter.name][0] if isinstance(parameter, Buffer) else arguments[parameter.name].item()
+                )
+        Interpreter(arguments, 0, 0, paths).run(function)
+    return arguments
+
+
+def test_every_pass_has_a_golden_file():
+    assert set(map(name_of, FILES)) == set(PASSES)
+    helpers = {"__init__", "chain_rule", "decisions", "invariance", "pipeline", "tape"}
+    assert {file.stem for file in (ROOT / "passes").glob("*.py")} - helpers == set(PASSES)
+
+
+@golden
+def test_text(file):
+    source, _, expected = file.read_text().partition(DIVIDER)
+    after = apply(file)[1]
+    for function in after:
+        verify(function)
+    text = "\n".join(map(format_function, after))
+    if os.environ.get("REFRESH_GOLDEN"):
+        file.write_text(source + DIVIDER + text)
+        expected = text
+    assert text == expected
+    assert "\n".join(map(format_function, parse(text))) == text
+
+
+@golden
+@pytest.mark.parametrize("trips", [0, 1, 7, 70])
+def test_the_interpreter_gives_the_same_numbers(file, trips):
+    before, after = apply(file)
+    expected, found = run([before], n=trips)["out"], run(after, n=trips)
+    if name_of(file) == "totals":
+        np.testing.assert_array_equal(
+            [found["total.values"][0, :PATHS], found["total.squares"][0, :PATHS]], [expected[:, 0], expected[:, 0] ** 2]
+        )
+    else:
+        tolerance = TOLERANCES.get(name_of(file), 0)
+        np.testing.assert_allclose(found["out"], expected, rtol=tolerance, atol=10 * tolerance)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [file for file in FILES if name_of(file) in ("adjoint", "tangent", "checkpoint")],
+    ids=lambda file: file.stem,
+)
+def test_derivatives_match_bumps(file):
+    before, (after,) = apply(file)
+    found = run([after if name_of(file) == "adjoint" else add_adjoint(after, INPUTS, RULE)], n=70)
+    for name in INPUTS & {parameter.name for parameter in before.parameters}:
+        up, down = (run([before], n=70, **{name: ARGUMENTS[name] + step})["out"][:, 0] for step in (1e-7, -1e-7))
+        np.testing.assert_allclose(found[f"d.{name}"].sum(axis=0)[:PATHS], (up - down) / 2e-7, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        ("%a: f64 = add %x, 1", "add takes"),
+        ("%a: f64 = add %x, %b", "line 2: unexpected '%b'"),
+        ("%a: f64 = warp %x", "unexpected 'warp'"),
+        ("if true { %a: f64 = neg %x }\n%b: f64 = neg %a", "not defined"),
+        ("%a: f64 = loop %i < 3 (%s = %x) { yield %i }", "changes type"),
+        ("store %x, 0, %x", "store takes"),
+        ("if %x {", "expected"),
+    ],
+)
+def test_bad_text_is_refused(body, problem):
+    with pytest.raises(InvalidIR, match=problem):
+        parse(f"function f(%x: f64) {{\n{body}\n}}")
+
+
+def test_inspect_shows_every_stage():
+    from workloads import CASES
+
+    payoff, inputs = CASES["asian"]
+    inspection = payoff.inspect(**inputs, target="cuda", precision="fp32")
+    assert inspection.stages == [
+        "trace",
+        "simplify",
+        "relax",
+        "split",
+        "narrow",
+        "tangent",
+        "adjoint",
+        "optimise",
+        "lower",
+    ]
+    assert inspection.ir() == inspection.ir("lower") and "__global__" in inspection.source
+    for stage in inspection.stages:
+        assert "\n".join(map(format_function, parse(inspection.ir(stage)))) == inspection.ir(stage)
+    assert sum(each.op.name == "normal" for each in instructions(parse(inspection.ir("simplify"))[0].body)) == 1
+    with pytest.raises(ValueError, match="stages are"):
+        inspection.ir("final")
