@@ -15,6 +15,7 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.dataflow import Node
 from ..ir.nodes import (
+    DERIVATIVE,
     F64,
     INT,
     TRUE,
@@ -44,7 +45,7 @@ Seed: TypeAlias = Callable[[Buffer, Value, Value], Value]
 
 
 def derivative_name(name: str) -> str:
-    return f"d.{name}"
+    return DERIVATIVE + name
 
 
 def derivative_buffer(parameter: Value, sweeps: int, space: Space = Space.SUM) -> Buffer:

@@ -152,22 +152,23 @@ class Tape:
         start = self.recall(scope.position) * size
         builder.repeat(size, lambda index: builder.store(copy, index, ops.LOAD(store, start + index)))
 
-    def recall(self, value: Value) -> Value:
+    def recall(self, value: Value, depth: int = 0) -> Value:
         """The reverse sweep's copy of a forward value."""
         scope = self.homes.get(value)
         if scope is None:
             return value
         if value not in scope.recalled:
             with self.builder.region(scope.backward):
-                scope.recalled[value] = self.restore(value, scope)
+                scope.recalled[value] = self.restore(value, scope, depth)
                 scope.recalled[value].name = value.name
         return scope.recalled[value]
 
-    def restore(self, value: Value, scope: Scope) -> Value:
+    def restore(self, value: Value, scope: Scope, depth: int) -> Value:
         definition = value.definition
         self.builder.site = definition.site if definition else None
-        if isinstance(definition, Instruction) and self.to_store(value, scope, {}, 0)[0] != {value}:
-            return self.builder.make(definition.op, tuple(map(self.recall, definition.operands)), value.type)
+        if isinstance(definition, Instruction) and self.to_store(value, scope, {}, depth)[0] != {value}:
+            operands = tuple(self.recall(operand, depth + 1) for operand in definition.operands)
+            return self.builder.make(definition.op, operands, value.type)
         self.require_room(scope)
         store = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}{STORED}")
         with self.builder.region(scope.forward):

@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, Function, Space, walk
+from ..ir.nodes import BATCHES, Function, Space, instructions, walk
 from ..ir.profile import Profile
-from ..targets.layout import Kernel, Layout
+from ..targets.layout import Kernel, Layout, local_buffers
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
 from .launch import Floats, Launch
@@ -41,9 +41,10 @@ class CpuJit(Target):
         features = host_cpu()[1].split(",")
         bits = 512 if "+avx512dq" in features else 256 if "+avx" in features else 128
         lanes = bits // 8 // flavour.real.size
-        # Several registers hide latency, but multiply the time to compile.
+        # Several registers hide latency, but multiply the time to compile and the memory for local arrays.
         size = sum(1 for _ in walk(function.body))
-        registers = 1 if flavour.host or size > 3000 else 2 if size > 1000 else 4
+        elements = sum(buffer.static_size or 0 for buffer in local_buffers(instructions(function.body)))
+        registers = 1 if flavour.host or size > 3000 or elements > 1 << 16 else 2 if size > 1000 else 4
         if flavour.host and not function.buffers(Space.SUM):
             lanes = 1
         mask = "i1" if bits == 512 else f"i{8 * flavour.real.size}"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..ir import ops
 from ..ir.nodes import (
     BOOL,
+    DERIVATIVE,
     F32,
     F64,
     INT,
@@ -41,10 +42,18 @@ class Dialect:
     spellings: Mapping[str | tuple[str, Type], str]
 
 
+def _size_of(parameter: Value) -> float:
+    return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
+
+
+def _is_derivative(sums: Buffer) -> bool:
+    return sums.name.startswith(DERIVATIVE)
+
+
 class Body:
     """The pieces that a kernel's frame is filled with. No name or text from the payoff appears in them.
 
-    The frame supplies `inputs_TYPE`, and the macros SCRATCH, SCATTER, STAGE, OUTPUT and FAIL.
+    The frame supplies `inputs_TYPE`, and the macros SCRATCH, SCATTER, SCATTER_WIDE, STAGE, OUTPUT and FAIL.
     """
 
     def __init__(self, function: Function, layout: Layout, dialect: Dialect, real: Type) -> None:
@@ -61,7 +70,8 @@ class Body:
         self.lines: list[str] = []  # for each path
         self.indent = ""
         self.output_size = sum(buffer.static_size or 0 for buffer in function.buffers(Space.OUTPUT))
-        for parameter in function.parameters:
+        # The smallest sums are the first to be kept by each thread, where their order is fixed.
+        for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)
         self.declare_locals(local_buffers(instructions(function.body)))
         self.emit_block(function.body)
@@ -100,7 +110,7 @@ class Body:
         taken = sum(buffer.static_size or 0 for buffer in self.private)
         if parameter.space is Space.SUM and size is not None and taken + size <= _PRIVATE_SUMS:
             # Short runs of derivatives are summed in the path's precision; the squares of values need more.
-            type = self.dialect.types[self.real if parameter.name.startswith("d.") else F64]
+            type = self.dialect.types[self.real if _is_derivative(parameter) else F64]
             self.private.add(parameter)
             self.open_sums += [f"{type} {name}[{size}];", f"for (int i = 0; i < {size}; i++) {name}[i] = 0;"]
             self.close_sums.append(f"for (int i = 0; i < {size}; i++) STAGE({place.position} + i, {name}[i]);")
@@ -188,7 +198,8 @@ class Body:
         elif result is None:
             buffer = instruction.buffer
             if buffer.space is Space.SUM and buffer not in self.private:
-                self.add(f"SCATTER({operands[0]} + {operands[1]}, {operands[2]});")
+                macro = "SCATTER" if _is_derivative(buffer) else "SCATTER_WIDE"
+                self.add(f"{macro}({operands[0]} + {operands[1]}, {operands[2]});")
             else:
                 self.add(f"{self.element(buffer, operands[1])} {'=' if op is ops.STORE else '+='} {operands[2]};")
         elif op is not ops.ALLOCATE:

@@ -52,8 +52,8 @@ static __device__ __noinline__ void add_staged(double *staged, const int *staged
     staged[staged_count * THREADS + threadIdx.x] = value; \
     if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
     if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; } }
-#define SCATTER(slot, value) \
-  if (slot < POOL) atomicAdd(pool + (slot), (real)value); else atomicAdd(row + (slot), (double)value)
+#define SCATTER_WIDE(slot, value) atomicAdd(row + (slot), (double)value)
+#define SCATTER(slot, value) if (slot < POOL) atomicAdd(pool + (slot), (real)value); else SCATTER_WIDE(slot, value)
 // Threads interleave their scratch memory, so that neighbours touch neighbouring addresses.
 #define SCRATCH(type, offset, index) ((type *)(scratch + offset * all_threads))[index * all_threads + thread]
 #define OUTPUT(size, index) outputs[(position - begin) * size + index]

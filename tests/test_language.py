@@ -209,6 +209,29 @@ def lists_of_rows_and_rebinding(x, y, n: int):
 
 
 @case
+def long_list_of_rows(x, y, n: int):
+    level = np.array([x, y])
+    rows, ups = [level], [level * 0]
+    for _ in range(4 * n):
+        level = level * np.exp(0.1 * nabla.normal(2))
+        rows.append(level)
+        if level[0] > x:
+            ups.append(level - rows[-2])
+    return np.array(rows).max(axis=0) + sum(ups) + rows[3] * len(ups) + np.mean(rows[1:], axis=0)
+
+
+@case
+def list_that_holds_one_array_many_times(x, y, n: int):
+    level, rows, twice = np.array([x, y]), [], []
+    for _ in range(2 * n):
+        level *= np.exp(0.1 * nabla.normal(2))
+        rows.append(level)
+        twice += [level.copy()] * 2
+    twice[0][0] = y
+    return sum(rows) + twice[1] + isinstance(rows, list) + isinstance(x, (int, float)) + isinstance(level, np.ndarray)
+
+
+@case
 def arrays_swap_and_merge(x, y, n: int):
     a, b = np.full(20, x), np.linspace(x, y, 20)
     for _ in range(n):

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..ir.nodes import Buffer
 from .objects import Array, Box, Cell, Closure, Frame, Generator, Iteration, List, Marker, Maybe, Partial, Record
-from .trace import Event, refuse, trace
+from .trace import Event, keep_rows_apart, refuse, trace
 
 Storage = Buffer | Cell
 
@@ -33,8 +33,8 @@ def _captures(thing: object, frame: Frame) -> bool:
     return inner is frame or isinstance(thing, Generator) or any(_captures(part, frame) for part in _parts(thing))
 
 
-def link(source: Storage, merged: Storage) -> None:
-    """Record that `merged` takes the place of `source` under one name."""
+def link(source: Storage, merged: Storage, replaces: int = 1) -> None:
+    """Record that `merged` takes the place of `source` under that many of its names."""
     current = trace()
     pending = [content(current.state, cell) for cell in current.state if not cell.is_container]
     references, seen = 0, set[Storage]()
@@ -45,7 +45,7 @@ def link(source: Storage, merged: Storage) -> None:
                 seen.add(storage)
                 pending.append(current.state.get(storage))
     is_input = any(each is source for thing in current.wrapped.values() for each in _storages(thing))
-    shared = is_input or references > 1
+    shared = is_input or references > replaces
     current.events.append(Event(source, current.tick(), current.regions, current.site, merged=merged, shared=shared))
 
 
@@ -89,6 +89,7 @@ def refuse_visible_copies() -> None:
             reads = [event for event in events[other] if not event.writes]
             for write in writes:
                 if _may_follow(since, write, born) and any(_may_follow(write, read, born) for read in reads):
+                    keep_rows_apart(written, other)
                     trace().site = write.site
                     refuse(
                         "This changes an array or list that is shared with another name on some paths or steps only",

@@ -13,7 +13,7 @@ from ..ir.nodes import BOOL, F64, INT, TRUE, Loop, Space, Type, Value
 from . import demands, lists
 from .objects import Array, Iteration, List, Record, Scalar, Size, describe_kind, is_scalar
 from .scalars import cast, holds, least, most, plus, times, to_value, type_of, widest
-from .trace import fail, refuse, require, restart_with, trace
+from .trace import fail, keep_rows_apart, refuse, require, restart_with, trace
 
 LARGEST_ARRAY = 1 << 22
 
@@ -66,6 +66,7 @@ def load(array: Array, at: Sequence[Size]) -> Value:
 def require_writable(array: Array) -> None:
     if array.kind == "tuple":
         fail(TypeError, "a tuple cannot be changed")
+    keep_rows_apart(array.buffer)
     if array.buffer.space is Space.INPUT:
         read = trace().origins[array.buffer]
         if read.path is None:

@@ -174,7 +174,7 @@ def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str
     current.calls += (current.place,)
     frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
     if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):
-        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name.startswith("interp"))
+        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name == "interpolation_cell")
     for name, thing in bound.items():
         scopes.write(frame, name, thing)
     if isinstance(node, ast.Lambda):

@@ -62,6 +62,7 @@ def _mark_integers(start: Value, site: Site | None) -> None:
         pending += sources
     if len(current.hints.integers) > known:
         current.hints.buffered.clear()  # lists that held reals may now hold integers
+        current.hints.rows.clear()
         raise Restart
 
 

@@ -10,7 +10,7 @@ from ..ir.nodes import BOOL, INT, Value
 from . import arrays, calls, demands, iteration, library, lists
 from .objects import Array, Box, Iteration, List, Record, Size, describe_kind, is_scalar
 from .scalars import choose, least, minus, most, plus, times, to_value, type_of, widest
-from .trace import fail, refuse, require, trace
+from .trace import fail, keep_rows_apart, refuse, require, trace
 
 _MOST_SELECTS = 8
 _OUT_OF_RANGE = "index out of range"
@@ -222,8 +222,7 @@ def _set_in_list(thing: List, index: Any, value: Any) -> None:
         refuse("A slice of a list cannot be assigned", "Use a NumPy array, or assign the items one by one.")
     index = demands.integer(index)
     if thing.buffer or (isinstance(index, Value) and is_scalar(value) and lists.holds_numbers(thing)):
-        if not is_scalar(value):
-            refuse(f"This list holds numbers, so it cannot also hold {describe_kind(value)}")
+        keep_rows_apart(thing.buffer)
         lists.require_buffer(thing, value)
         arrays.store(_view(lists.view(thing), index), (), value)
         return

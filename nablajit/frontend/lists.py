@@ -1,7 +1,7 @@
 """Lists, dicts and records that a payoff makes.
 
 A list is a plain sequence of traced things, until a path decides its length or where it is written. Then
-the trace starts again, and gives it a buffer.
+the trace starts again, and gives it a buffer: of numbers, or of copies of equal-shaped arrays.
 """
 
 from __future__ import annotations
@@ -11,14 +11,15 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from ..ir.nodes import BOOL, Type, Value
+from ..ir.nodes import BOOL, Value
 from . import aliasing, arrays, demands, iteration
-from .objects import Array, Box, Cell, List, Record, Scalar, Size, describe_kind, is_scalar
-from .scalars import holds, least, minus, most, plus, type_of, widest
-from .trace import Restart, refuse, require, restart_with, trace
+from .objects import Array, Box, Cell, List, Record, Size, describe_kind, is_scalar
+from .scalars import holds, least, minus, most, plus, widest
+from .trace import Restart, keep_rows_apart, refuse, require, restart_with, trace
 
 # The room for each `append` in a loop whose number of trips has no bound.
 OPEN_ENDED_APPENDS = 4096
+_MOST_SEPARATE_ROWS = 8
 
 
 def make_list(items: Sequence[Any], cell: Cell | None = None) -> List:
@@ -28,15 +29,19 @@ def make_list(items: Sequence[Any], cell: Cell | None = None) -> List:
     if key not in current.hints.buffered:
         current.state[made.cell] = tuple(items)
         return made
-    made.buffer = arrays.allocate(current.hints.buffered[key], (current.hints.capacities.get(key, 1),)).buffer
-    current.state[made.cell] = len(items)
+    made.row = current.hints.rows.get(key) or ()
+    made.buffer = arrays.allocate(current.hints.buffered[key], (current.hints.capacities.get(key, 1), *made.row)).buffer
+    if made.row:
+        current.row_lists[made.buffer] = key
     if cell:
         aliasing.link(cell, made.buffer)
+    if len(items) > 1 and all(item is items[0] and is_scalar(item) for item in items):
+        arrays.for_each((len(items),), lambda at: _put(made, at[0], items[0]))
+    else:
+        for position, item in enumerate(items):
+            _put(made, position, item)
+    current.state[made.cell] = len(items)
     current.appends.append((key, len(items)))
-    if items:
-        source = arrays.as_array(tuple(items))
-        _require_type(made, arrays.element_type(source))
-        arrays.assign(Array(made.buffer, source.shape, (1,)), source)
     return made
 
 
@@ -63,13 +68,17 @@ def length(thing: List) -> Size:
     if not thing.buffer:
         trace().touch(thing.cell)
         return len(content)
-    assert thing.buffer.static_size
-    return most(least(content, thing.buffer.static_size), 0) if isinstance(content, Value) else content
+    return most(least(content, _capacity(thing)), 0) if isinstance(content, Value) else content
+
+
+def _capacity(thing: List) -> int:
+    return trace().hints.capacities.get(thing.cell.key, 1)
 
 
 def view(thing: List) -> Array:
     assert thing.buffer
-    return Array(thing.buffer, (length(thing),), (1,), 0, "list")
+    shape = (length(thing), *thing.row)
+    return Array(thing.buffer, shape, arrays.strides_of(shape), 0, "list", ("array",) if thing.row else ())
 
 
 def items_of(thing: Any) -> tuple[Any, ...]:
@@ -93,20 +102,49 @@ def _outside_regions(item: Any, born: int) -> Any:
     return item
 
 
-def _require_type(thing: List, type: Type) -> None:
-    """Start again unless the list has a buffer that can hold this type."""
+def _row_shape(item: Any) -> tuple[Size, ...] | None:
+    """The shape of a number or NumPy array, and None for anything else."""
+    if isinstance(item, Array) and item.kind == "array":
+        return tuple(map(demands.settled, item.shape))
+    return () if is_scalar(item) else None
+
+
+def require_buffer(thing: List, item: Any) -> None:
+    """Start again unless the list has a buffer that can hold this item."""
     buffered, key = trace().hints.buffered, thing.cell.key
+    if thing.buffer and _row_shape(item) != thing.row:
+        keep_rows_apart(thing.buffer)
+        refuse(f"This list holds numbers, so it cannot also hold {describe_kind(item)}")
+    type = arrays.element_type(item)
     if not thing.buffer or widest(type, thing.buffer.type) is not thing.buffer.type:
         buffered[key] = widest(type, buffered.get(key, BOOL))
         raise Restart
 
 
-def require_buffer(thing: List, item: Scalar) -> None:
-    _require_type(thing, type_of(item))
+def _put(thing: List, position: Size, item: Any) -> None:
+    require_buffer(thing, item)
+    assert thing.buffer
+    memory = Array(thing.buffer, (), arrays.strides_of((1, *thing.row)))
+    if thing.row:
+        aliasing.link(item.buffer, thing.buffer, replaces=0)
+    arrays.for_each(
+        thing.row, lambda at: arrays.store(memory, (position, *at), arrays.element_at(item, at), not thing.row)
+    )
 
 
 def holds_numbers(thing: List) -> bool:
-    return bool(thing.buffer) or all(map(is_scalar, trace().state[thing.cell]))
+    return not thing.row if thing.buffer else all(map(is_scalar, trace().state[thing.cell]))
+
+
+def _wants_buffer(thing: List, item: Any, trips: float) -> bool:
+    """Whether an `append` that a path decides on needs memory. Over a few trips, arrays are better left apart."""
+    if is_scalar(item):
+        return holds_numbers(thing)
+    rows, key, shape = trace().hints.rows, thing.cell.key, _row_shape(item)
+    if key in rows or not shape or any(isinstance(n, Value) for n in shape) or trips <= _MOST_SEPARATE_ROWS:
+        return False
+    rows[key] = tuple(n for n in shape if isinstance(n, int))
+    return True
 
 
 def replace_items(thing: List, items: Sequence[Any]) -> None:
@@ -117,25 +155,22 @@ def replace_items(thing: List, items: Sequence[Any]) -> None:
 def append(thing: Any, item: Any) -> None:
     current, thing = trace(), changeable(thing)
     regions = current.regions_since(thing.cell.born)
-    if not thing.buffer and not (regions and is_scalar(item) and holds_numbers(thing)):
+    loops = (
+        [region.count for region in regions if region.is_loop] if thing.buffer or _row_shape(item) is not None else []
+    )
+    bounds = [math.inf if count is None else max(demands.upper_bound(count), 0) for count in loops]
+    trips = math.prod(bound for bound in bounds if bound <= arrays.LARGEST_ARRAY)
+    trips *= OPEN_ENDED_APPENDS if max(bounds, default=0) > arrays.LARGEST_ARRAY else 1
+    decided = any(not region.is_loop for region in regions)
+    if not thing.buffer and not (regions and _wants_buffer(thing, item, math.inf if decided else trips)):
         replace_items(thing, (*items_of(thing), _outside_regions(item, thing.cell.born)))
         return
-    if not is_scalar(item):
-        refuse(f"This list holds numbers, so it cannot also hold {describe_kind(item)}")
-    require_buffer(thing, item)
-    assert thing.buffer and thing.buffer.static_size
-    trips = [
-        math.inf if region.count is None else demands.upper_bound(region.count) for region in regions if region.is_loop
-    ]
-    bounded = math.prod(max(count, 0) for count in trips if count <= arrays.LARGEST_ARRAY)
-    current.appends.append(
-        (thing.cell.key, int(bounded) * (OPEN_ENDED_APPENDS if max(trips, default=0) > arrays.LARGEST_ARRAY else 1))
-    )
+    current.appends.append((thing.cell.key, int(trips)))
     position = current.state[thing.cell]
     if isinstance(position, Value):
         problem = f"a list has outgrown its room: in an open-ended loop, {OPEN_ENDED_APPENDS} items for each append"
-        require(position < thing.buffer.static_size, OverflowError, problem)
-    arrays.store(view(thing), (position,), item)
+        require(position < _capacity(thing), OverflowError, problem)
+    _put(thing, position, item)
     current.state[thing.cell] = plus(position, 1)
 
 
@@ -153,6 +188,7 @@ def pop(thing: Any, index: Any = -1) -> Any:
         replace_items(thing, items)
         return item
     if not holds_numbers(thing):
+        keep_rows_apart(thing.buffer)
         refuse("Only a list of numbers can shrink on some paths or steps")
     require_buffer(thing, False)
     array, start = view(thing), most(plus(count, index), 0) if index < 0 else least(index, most(minus(count, 1), 0))

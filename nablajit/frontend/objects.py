@@ -86,6 +86,7 @@ class List:
 
     cell: Cell
     buffer: Buffer | None = None
+    row: tuple[int, ...] = ()  # the shape of each item in the buffer
 
     def __post_init__(self) -> None:
         self.cell.is_container = True

@@ -169,7 +169,7 @@ def matrix_product(left: Any, right: Any) -> Any:
     return arrays.build((*a.shape[:-1], *b.shape[1:]), element)
 
 
-def _identity(thing: Any) -> Any:
+def python_object(thing: Any) -> Any:
     return thing.read.target if isinstance(thing, Known) else thing.target if isinstance(thing, Intrinsic) else thing
 
 
@@ -177,7 +177,7 @@ def is_same_object(a: Any, b: Any) -> Flag:
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Maybe) and other is None:
             return ~one.present
-    a, b = _identity(a), _identity(b)
+    a, b = python_object(a), python_object(b)
     singular = [each is None or isinstance(each, Enum | Marker | type) or callable(each) for each in (a, b)]
     if not any(singular) and not (isinstance(a, bool) and isinstance(b, bool)):
         refuse("`is` works on None, enums and functions only", "Use ==.")
@@ -207,7 +207,7 @@ def _equal(a: Any, b: Any) -> Any:
     compound = (tuple, Array, List, Record, Box, Iteration, Generator)
     if isinstance(a, compound) and isinstance(b, compound):
         refuse(f"`==` cannot compare {describe_kind(a)} with {describe_kind(b)}", "Compare their items.")
-    return _identity(a) == _identity(b)
+    return python_object(a) == python_object(b)
 
 
 def contains(container: Any, item: Any) -> Flag:

@@ -14,9 +14,10 @@ from ..ir import functions, ops
 from ..ir.nodes import BOOL, F64, INT, INT_MAX, Value
 from ..ir.op import OPS, Op
 from . import arrays, attributes, calls, control, demands, indexing, intrinsics, iteration, lists, operators, scalars
-from .objects import Array, Box, Generator, Iteration, Maybe, Record, Scalar, Size, describe_kind, is_scalar
+from .objects import Array, Box, Generator, Iteration, List, Maybe, Record, Scalar, Size, describe_kind, is_scalar
 from .registry import METHODS, register
 from .scalars import least, minus, most, plus, times
+from .structure import is_fixed
 from .trace import fail, refuse, require, trace
 
 _MISSING: Any = object()
@@ -134,6 +135,9 @@ def _abs(x: Any, /) -> Any:
 
 register(pow)(lambda base, exp: operators.binary("pow", base, exp))
 register(divmod)(lambda a, b, /: (operators.binary("floordiv", a, b), operators.binary("mod", a, b)))
+register(str)(
+    lambda thing, /: thing if isinstance(thing, str) else str(demands.known(number(thing), "A number in a string"))
+)
 register(print, breakpoint)(lambda *_, **__: refuse("print() and breakpoint() work only in .replay()"))
 
 
@@ -230,6 +234,30 @@ def _dict(source: Any = (), /, **fields: Any) -> Box:
         else map(lists.items_of, lists.items_of(source))
     )
     return lists.make_box(Record(None, {indexing.dict_key(key): item for key, item in pairs} | fields))
+
+
+@register(isinstance)
+def _is_instance(thing: Any, classes: Any, /) -> bool:
+    wanted = tuple(map(operators.python_object, classes if isinstance(classes, tuple) else (classes,)))
+    if not all(isinstance(each, type) for each in wanted):
+        refuse("isinstance() needs classes here")
+    answers = {issubclass(kind, wanted) for kind in _possible_types(thing)}
+    if len(answers) > 1:
+        refuse("A payoff cannot tell one type of number from another", "Test for an array, or for numbers.Real.")
+    return answers.pop()
+
+
+def _possible_types(thing: Any) -> tuple[type, ...]:
+    if is_scalar(thing):
+        return (bool,) if isinstance(thing, bool) else (int, float)
+    if isinstance(thing, Record | Box):
+        cls = lists.record_of(thing).cls
+        return (cls.read.target if cls else dict,)
+    if isinstance(thing, Array | List):
+        return ({"array": np.ndarray, "list": list, "tuple": tuple}[getattr(thing, "kind", "list")],)
+    if not isinstance(thing, tuple) and not is_fixed(thing):
+        refuse(f"isinstance() cannot be used on {describe_kind(thing)}")
+    return (type(thing),)
 
 
 @register(getattr)

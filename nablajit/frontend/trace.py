@@ -44,6 +44,8 @@ class Hints:
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first trip turns a number into an array
     buffered: dict[Hashable, Type] = field(default_factory=dict)  # lists that need memory, and their items' type
     capacities: dict[Hashable, int] = field(default_factory=dict)  # of those lists
+    # The shape of the arrays that such a list holds, or None if they must stay separate objects after all.
+    rows: dict[Hashable, tuple[int, ...] | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,7 @@ class Trace(Builder):
         self.parameters: list[Value] = []
         self.origins: dict[Value, Read] = {}  # the read behind each parameter
         self.wrapped: dict[Read, Any] = {}
+        self.row_lists: dict[Buffer, Hashable] = {}  # the key of each list that holds copies of arrays
         self.births: dict[Buffer, int] = {}
         self.whole_arrays: set[Buffer] = set()  # input arrays that are read outside the path's own row
         self.path_index: Value | None = None
@@ -176,6 +179,15 @@ def require(condition: bool | Value, exception: type[BaseException], message: st
         fail(exception, message)
     if condition is not True:
         trace().check(condition, exception, message)
+
+
+def keep_rows_apart(*storages: object) -> None:
+    """If any of these holds copies of a list's arrays, start again with a list that holds the arrays themselves."""
+    current = trace()
+    for key in (key for buffer, key in current.row_lists.items() if buffer in storages):
+        current.hints.rows[key] = None
+        del current.hints.buffered[key]
+        raise Restart
 
 
 def restart_with(hint: set[Hashable], *keys: Hashable) -> None:

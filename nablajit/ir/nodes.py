@@ -22,6 +22,9 @@ INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 # Path p is summed into batch p % BATCHES. The spread of the batches gives the Greeks' standard errors.
 BATCHES = 256
 
+# Starts the name of the buffer that sums a parameter's adjoints.
+DERIVATIVE = "d."
+
 # Arithmetic on values appends to this builder, so that derivative rules and expansions read as formulas.
 active_builder: ContextVar[Builder] = ContextVar("active_builder")
 
