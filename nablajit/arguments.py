@@ -5,16 +5,15 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .frontend.structure import field_names, integer_names, is_array, is_number, is_pandas, rebuild, to_array
-from .frontend.tracer import Path
-from .ir.nodes import BOOL, F64, INT, Type
+from .frontend.tracer import Inputs, Path
+from .ir.nodes import BOOL, F64, INT
 from .options import suggestion
-
-Inputs: TypeAlias = Mapping[Path, tuple[str, Type]]
 
 
 @dataclass(slots=True)
@@ -69,7 +68,7 @@ def greek_inputs(
     for key, thing in parts.items():
         here = (*path, key)
         parameter, type = inputs.get(here, (None, INT if key in integers else F64))
-        if is_number(thing) or is_array(thing):
+        if type and (is_number(thing) or is_array(thing)):
             if type is F64 and is_selected(here, greeks):
                 found[key] = Input(here, parameter) if is_number(thing) else _array_input(thing, here, parameter)
         elif len(path) < 16 and (inner := _parts(thing)):
@@ -120,16 +119,17 @@ def map_inputs(part: Input | Container | None, function: Callable[[Input], Any])
 
 def plain_copy(thing: Any, inputs: Inputs, path: Path) -> Any:
     """An argument as plain Python gets it: a fresh copy, with reals as floats and pandas objects as arrays."""
-    if path in inputs:
-        return _converted(thing, {F64: float, INT: int, BOOL: bool}[inputs[path][1]])
+    if path in inputs and (type := inputs[path][1]):
+        return _converted(thing, {F64: float, INT: int, BOOL: bool}[type])
     if is_pandas(thing):
         return np.array(thing)
-    inner = None if is_array(thing) else _parts(thing)
+    inner = None if is_array(thing) and path not in inputs else _parts(thing)
     if inner is None or len(path) > 16:
         return copy.deepcopy(thing) if is_array(thing) else thing
     made = assemble(inner[0], {key: plain_copy(part, inputs, (*path, key)) for key, part in inner[1].items()})
     if hasattr(made, "__dict__"):
-        vars(made).update({name: extra for name, extra in vars(thing).items() if name not in inner[1]})
+        stale = {name for name in vars(thing) if isinstance(getattr(inner[0], name, None), cached_property)}
+        vars(made).update({name: extra for name, extra in vars(thing).items() if name not in stale | set(inner[1])})
     return made
 
 

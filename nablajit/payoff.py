@@ -102,7 +102,9 @@ class Payoff:
         inputs = greek_inputs(call.arguments, integers, traced.inputs, options["greeks"]) if options["greeks"] else {}
         greeks = {
             each.path: totals.greek(
-                each.parameter or "", int(np.prod(each.shape)) if each.shape else 1, each.parameter in traced.per_path
+                each.parameter or "",
+                int(np.prod(each.shape)) if each.shape else 1,
+                each.parameter in compiled.program.recipe.per_path,
             )
             for each in leaves(inputs)
         }
@@ -150,10 +152,10 @@ class Payoff:
             options = {**options, "first_path": path_number("path", path)}
         try:  # the trace says which numbers are integers
             inputs = self._specialise(bound, False)[0].traced.inputs
-        except CompileError:
+        except (CompileError, TypeError, ValueError):
             try:
                 inputs = trace_payoff(self.__wrapped__, bound, fixed_lengths=False, replaying=True).inputs
-            except CompileError:
+            except (CompileError, TypeError, ValueError):
                 inputs = {}
         return self._replay(bound, inputs, options["seed"], options["first_path"])
 

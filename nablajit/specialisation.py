@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from .arguments import is_selected
 from .frontend.tracer import Traced
-from .ir.nodes import F32, F64
+from .ir.nodes import F32, F64, Space
 from .ir.site import describe
 from .options import target_of
 from .passes.decisions import jumps
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
+from .passes.tangent import MOST_DIRECTIONS
 from .runtime.program import Program
 from .runtime.target import find_target
 
@@ -48,7 +50,13 @@ class Specialisation:
                 each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
             )
             real, mode = F32 if options["precision"] == "fp32" else F64, options["mode"] if inputs else "auto"
-            recipe = Recipe(inputs, traced.per_path, real, options["strict"], mode, sampling)
+            # Tangents read every element of a small array on every path, so only a large one is a path's own.
+            small = {
+                each.name
+                for each in self.simplified.buffers(Space.INPUT)
+                if (each.static_size or math.inf) <= MOST_DIRECTIONS
+            }
+            recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
             program = Program(self.simplified, recipe, find_target(name), device)
             self.programs[key] = Compiled(program, f"{name}:{device}", self.jump_warning(inputs))
         return self.programs[key]

@@ -59,6 +59,8 @@ def _numerical(failure: Failure, labels: Mapping[str, str]) -> NumericalError:
     problem += "" if path is None else f" on path {path}"
     origin, site = _find_origin(failure), check.site
     advice = "" if path is None else f"To step through it as plain Python, call .replay(..., path={path})."
+    if "Greek" in problem:
+        advice = "Annotate an input that is always whole as `int`, or leave inputs out with greeks=[...]."
     if isinstance(origin, str):
         message = f"{problem}, because the input `{labels.get(origin, origin)}` is or holds a NaN or an infinity"
         return NotANumberInput(describe(message, site), path)
@@ -122,7 +124,9 @@ class _Watcher(Interpreter):
         super().run_instruction(instruction, mask)
         op, result, operands = instruction.op, instruction.result, instruction.operands
         if op is ops.STORE:
-            self.note(self.place(instruction), self.origins.get(operands[2]))
+            number = self.number(operands[2])
+            written = None if math.isfinite(number) else (f"a constant is {number}", instruction.site)
+            self.note(self.place(instruction), self.origins.get(operands[2], written))
         if result is None or isinstance(result, Buffer):
             return
         if result.type.is_real and math.isfinite(self.number(result)):

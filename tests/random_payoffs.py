@@ -5,9 +5,10 @@ import random
 import sys
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
-from support import assert_matches_python
+from support import along, assert_matches_python, flat, random_direction, scalar_greeks
 
 import nablajit as nabla
 
@@ -136,6 +137,9 @@ Pair({R}, {R}).high
 pair.low
 ({R}, {R}, {C})[{I} % 3]
 book['cash']
+sorted([({R}, x), ({R} + {C}, y)])[0][1]
+sum(t * v for t, v in flows) * 0.1
+rows[-1][{I} % 3]
 ({R} if seen is None else seen)
 inner({R})
 """.strip().splitlines()
@@ -232,6 +236,8 @@ book['cash'] += math.sin({R})
 pair = Pair(math.tanh({R}), pair.low)
 x, y, z = np.tanh({A})
 assert x > -50
+flows.append((math.sin({R}), y))
+rows.append(np.tanh({A}))
 """.strip().splitlines()
 LOOPS = [
     "for k{D} in range({N}):",
@@ -251,6 +257,7 @@ OPENING = """def payoff(p, q, n: int, w, grid, market, terms):
     x, y, z, i, j, seen = p, q * nabla.normal(), 0, 1, 0, None
     a, b, long = market.vols * p, np.ones(3), np.linspace(q, p, 20)
     view, items, slots, book, pair = long[4:9], [p], [0, q, p], dict(cash=0), Pair(p, q)
+    flows, rows = [(p, q)], [a * q]
     def inner(t):
         return t * y if t > 0.123 else z
 """
@@ -317,9 +324,22 @@ def random_payoff(seed):
     return nabla.jit(Writer(seed).source())
 
 
+def check_strict_fp32_with_checkpoints(seed, target):
+    """Neither the target nor checkpoints may change a path's value, or its Greeks beyond the order of a sum."""
+    settings = dict(INPUTS, paths=37, seed=seed, precision="fp32", strict=True, mode="adjoint", pathwise=True)
+    expected = random_payoff(seed)(**settings, target="cpu")
+    with mock.patch("nablajit.runtime.program.Build.store_bytes", lambda build, _: build.profile.store_budget + 1):
+        found = random_payoff(seed)(**settings, target=target)
+    direction = random_direction(scalar_greeks(expected), np.random.default_rng(seed))
+    for pick, tolerance in ((lambda each: each.value, 1e-14), (lambda each: along(each.greeks, direction), 1e-5)):
+        np.testing.assert_allclose(flat(found, pick), flat(expected, pick), rtol=tolerance, atol=tolerance)
+
+
 def check(seed, target):
     try:
         assert_matches_python(random_payoff(seed), INPUTS, paths=5, seed=seed, target=target)
+        if target != "cpu":
+            check_strict_fp32_with_checkpoints(seed, target)
     except BaseException as error:
         error.add_note(Writer(seed).source())
         raise

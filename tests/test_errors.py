@@ -1,8 +1,10 @@
+import functools
 import math
 import random
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from workloads import CASES
 
@@ -66,6 +68,8 @@ def test_a_compile_error_shows_the_line_the_callers_and_the_cure():
 
 
 GENERATOR, TABLE = np.random.default_rng(0), np.ones(3)
+SERIES, BYTES, ONE = pd.Series([1.0, 2.0], index=[1, 0]), np.ones(2, np.uint8), np.float64(1)
+cached_draw = functools.cache(lambda: nabla.normal())
 REFUSED = {
     "return random.gauss(0, 1)": "nabla.normal",
     "return GENERATOR.normal()": "nabla.normal",
@@ -73,8 +77,14 @@ REFUSED = {
     "print(x)": ".replay",
     "return undefined": "`undefined` is not defined",
     "return math.gamma(x)": "math.gamma",
-    "return np.median([x])": "np.median",
-    "return np.sum([x], keepdims=True)": "keepdims",
+    "return SERIES[0] * x": "to_numpy",
+    "return BYTES[0] - 2": "uint8",
+    "return cached_draw() - cached_draw()": "cache",
+    "count = False\nfor _ in range(3):\n  count += np.exp(nabla.normal()) > x\nreturn count": "int(a) + int(b)",
+    "return (ONE > nabla.normal()) + (ONE > x)": "int(a) + int(b)",
+    "a = np.ones((2, 2))\nb = a.T.ravel()\nb[0] = x\nreturn a[0, 0]": "a.copy()",
+    "return np.percentile([x], 5)": "np.percentile",
+    "return np.sum([x], initial=1)": "initial",
     "pass": "must return numbers",
     "return 'text'": "must return numbers",
     "return sum(range(x / 2))": "int(...)",

@@ -19,6 +19,9 @@ class Kind(enum.Enum):
     CALL = 1
     PUT = -1
 
+    def payout(self, gain):
+        return max(self.value * gain, 0)
+
 
 class Curve(NamedTuple):
     times: np.ndarray
@@ -60,7 +63,7 @@ def option(market, terms, kind=Kind.CALL, style="plain", capped=False, transform
     spot = market.spot
     for _ in range(market.steps):
         spot *= math.exp(market.vol * nabla.normal() - market.variance / 2)
-    payout = max(kind.value * (spot - terms["strike"]), 0)
+    payout = kind.payout(spot - terms["strike"])
     if capped and style in ("plain", "fancy"):
         payout = min(payout, terms["limits"]["cap"])
     return transform(payout + 1) * market.curve.discount(terms["time"])
@@ -143,6 +146,53 @@ def test_which_numbers_are_integers():
     assert (result.value, list(result.greeks)) == (72, ["plain", "table"])
     with pytest.raises(TypeError, match=r"(?s)`years` is used as an integer.*range\(years \* 12\)"):
         payoff(2.5, [0, 2], 3, 4, [1, 2, 3])
+
+
+def test_a_list_that_mixes_indexes_and_weights(target):
+    @nabla.jit
+    def payoff(spots, legs):
+        return sum(spots[index] * weight for index, weight in legs)
+
+    assert list(payoff([10, 20], [(0, 1), (1, 2)], target=target).greeks) == ["spots"]
+    for weight in (2.0, 1.5):
+        result = payoff([10, 20], [(0, 1.0), (1, weight)], target=target)
+        assert result.value == payoff.replay([10, 20], [(0, 1.0), (1, weight)]) == 10 + 20 * weight
+        assert result.greeks["legs"] == [(None, 10), (None, 20)]
+
+
+def test_a_record_input_can_be_changed_by_its_path(target):
+    @nabla.jit
+    def payoff(trade, terms):
+        for _ in range(3):
+            if nabla.normal() > 0:
+                trade.strike *= terms["growth"]
+                terms["growth"] += 0.1
+        return trade.strike
+
+    inputs = {"trade": Trade("a", 1, 2.0, [1.0]), "terms": {"growth": 1.1}}
+    assert_matches_python(payoff, inputs, target=target)
+    assert (inputs["trade"].strike, inputs["terms"]) == (2, {"growth": 1.1})
+
+
+def test_a_real_that_sizes_an_array_compiles_only_for_a_new_size(compiles):
+    payoff = nabla.jit(lambda maturity: maturity * np.ones(int(maturity * 12)).sum())
+    assert [payoff(maturity).greeks["maturity"] for maturity in (1.0, 1.01, 1.05, 2.0, 1.0)] == [12, 12, 12, 24, 12]
+    assert compiles.count("trace_payoff") == 2
+
+
+def test_functions_with_one_code_are_told_apart():
+    first, second = (lambda x=x: x for x in (1, 2))
+    payoff = nabla.jit(lambda model: 10 * model() + (model is first))
+    assert [payoff(model).value for model in (first, second)] == [11, 20]
+
+
+@pytest.mark.parametrize("mode", ["auto", "adjoint", "tangent"])
+def test_a_few_scenarios_in_every_mode(mode, target):
+    payoff, scenarios = (
+        nabla.jit(lambda rows: sum(x * x for x in rows[nabla.path_index()])),
+        np.arange(8.0).reshape(4, 2),
+    )
+    np.testing.assert_array_equal(payoff(scenarios, paths=4, mode=mode, target=target).greeks["rows"], scenarios / 2)
 
 
 def test_a_list_of_records(target):

@@ -1,6 +1,7 @@
 """Each function here is compiled, and its values and Greeks are held against plain Python."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass, field, replace
 from math import exp as grow
@@ -431,6 +432,60 @@ def numpy_sorts(x, y, n: int):
         np.sort(y * nabla.normal(37))[::6],
         np.sort(np.array([x, y, 1.0]) * nabla.uniform()),
     )
+
+
+@case
+def sorting_tuples_and_by_key(x, y, n: int):
+    defaults = [(x * nabla.uniform(), loss * y) for loss in (3, 1, 2, 4)]
+    states = sorted([State(nabla.normal(), 1), State(x, 2), State(y, 3)], key=lambda state: -state.level)
+    tied = sorted([(1, x), (0, y), (1, y * nabla.uniform())], reverse=True)
+    z = x * nabla.normal(n)
+    return (
+        sorted(defaults)[1][1] + states[0].level * states[1].count + tied[1][1] + z[np.argsort(z)[1]] + np.median(z[1:])
+    )
+
+
+@case
+def cash_flows_as_tuples(x, y, n: int):
+    flows = []
+    for i in range(3 * n):
+        x += y * nabla.normal()
+        if x > 1:
+            flows.append((i, x - 1))
+        if x < 0:
+            break
+    return sum(math.exp(-y * time) * amount for time, amount in flows)
+
+
+@case
+def numpy_matrices(x, y, n: int):
+    z = x * nabla.normal((3, 2))
+    stacked = np.vstack([np.zeros(2), z, z[:2]]) - z.mean(axis=0, keepdims=True) * z.sum(keepdims=True)
+    wide = np.hstack([z, np.column_stack([z[:, 0], z]) / z.max(axis=1, keepdims=True)])
+    return np.maximum.accumulate(z), stacked, wide[:, [4, 0]], np.vstack((y, nabla.normal())), z.T.ravel()
+
+
+HALF_CENTS, ONE, DATES = np.array([2.675, 0.025, 1.115]), np.float64(1), {1, 3}
+
+
+@case
+def numpy_types(x, y, n: int):
+    real, whole, rounded = np.fabs(np.arange(3)), np.sign(np.arange(3)), np.round(np.arange(3))
+    real[0] = whole[0] = rounded[0] = x
+    cents = sum(round(each, 2) + 10 * round(float(each), 2) for each in HALF_CENTS)
+    return (
+        real + whole + rounded + cents + ONE * y + sum(real[2**i] / math.factorial(i) for i in range(2) if i in DATES)
+    )
+
+
+@case
+def dict_views_are_live(x, y, n: int):
+    amounts, total = {"a": x, "b": y}, 0
+    values = amounts.values()
+    for _, amount in amounts.items():
+        amounts["b"] = y * nabla.normal()
+        total += amount
+    return total + sum(values) + sum(b - a for a, b in itertools.pairwise(nabla.normal(n)))
 
 
 @case

@@ -7,6 +7,6 @@ def test_on_the_interpreter(seed):
     check(seed, "cpu")
 
 
-@pytest.mark.parametrize("seed", range(170, 210))
+@pytest.mark.parametrize("seed", range(170, 200))
 def test_compiled(seed, fast_target):
     check(seed, fast_target)

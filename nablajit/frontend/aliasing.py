@@ -44,8 +44,8 @@ def link(source: Storage, merged: Storage, replaces: int = 1) -> None:
             if isinstance(storage, Cell) and storage not in seen:
                 seen.add(storage)
                 pending.append(current.state.get(storage))
-    is_input = any(each is source for thing in current.wrapped.values() for each in _storages(thing))
-    shared = is_input or references > replaces
+    is_held = any(each is source for thing in (*current.wrapped.values(), *current.held) for each in _storages(thing))
+    shared = is_held or references > replaces
     current.events.append(Event(source, current.tick(), current.regions, current.site, merged=merged, shared=shared))
 
 

@@ -274,3 +274,10 @@ def summed_type(type: Type) -> Type:
 def neutral_sum(type: Type) -> Scalar:
     """Adding to -0.0 changes no number, so an unrolled sum loses its first addition."""
     return -0.0 if type is F64 else 0 if type is INT else False
+
+
+def shape_from(size: Any) -> Shape:
+    shape = tuple(map(demands.integer, (size,) if is_scalar(size) else lists.items_of(size)))
+    for length in shape:
+        require(demands.settled(length) >= 0, ValueError, "negative dimensions are not allowed")
+    return shape

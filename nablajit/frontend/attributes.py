@@ -31,6 +31,8 @@ def get(owner: Any, name: str) -> Any:
         and (is_fixed(plain := getattr(owner, name)) or is_scalar(plain))
     ):
         return plain
+    if isinstance(owner, Enum) and any(name in vars(each) for each in type(owner).__mro__ if each.__module__ != "enum"):
+        return _of_class(Known(calls.fixed_read(type(owner))), owner, name)
     if isinstance(owner, str) and name in _STRING_METHODS:
         return Intrinsic(name, lambda *texts: getattr(owner, name)(*texts))
     if isinstance(owner, Array) and owner.kind == "array" and name in _ARRAY_PROPERTIES:
@@ -54,13 +56,17 @@ def _of_record(owner: Record | Box, name: str) -> Any:
         return record.fields[name]
     if record.is_tuple and name == "_replace":
         return Intrinsic(name, functools.partial(replaced, owner))
-    cls = record.cls.read
-    shadowed = name in getattr(getattr(getattr(record.fields, "read", None), "target", None), "__dict__", ())
-    if not hasattr(cls.target, name) or (
-        shadowed and not isinstance(getattr(cls.target, name), functools.cached_property)
-    ):
-        refuse(f"`{name}` is not a field, property or method of {cls.target.__name__}", "Declare it as a field.")
-    member = outside.read_constant(cls, name, static=True)
+    cls, read = record.cls.read.target, getattr(record.fields, "read", None)
+    plain = read and not isinstance(getattr(cls, name, None), functools.cached_property)
+    if not hasattr(cls, name) or (read and plain and name in getattr(read.target, "__dict__", ())):
+        refuse(f"`{name}` is not a field, property or method of {cls.__name__}", "Declare it as a field.")
+    if read and plain:
+        read.guards.append(lambda found: name not in getattr(found, "__dict__", ()))
+    return _of_class(record.cls, owner, name)
+
+
+def _of_class(cls: Known, owner: Any, name: str) -> Any:
+    member = outside.read_constant(cls.read, name, static=True)
     kind = type(member.target)
     member.guards.append(lambda found: type(found) is kind)
     if kind in (property, functools.cached_property):
@@ -69,7 +75,7 @@ def _of_record(owner: Record | Box, name: str) -> Any:
         )
     if kind in (staticmethod, classmethod):
         function = outside.wrap(outside.read_constant(member, "__func__"))
-        return function if kind is staticmethod else Partial(function, (record.cls,))
+        return function if kind is staticmethod else Partial(function, (cls,))
     thing = outside.wrap(member)
     return Partial(thing, (owner,)) if isinstance(thing, Known) and hasattr(member.target, "__get__") else thing
 
@@ -109,4 +115,6 @@ def _methods_of(owner: Any) -> dict[str, Callable[..., Any]]:
         return METHODS[owner.name]
     if isinstance(owner, Array | List):
         return METHODS[owner.kind if isinstance(owner, Array) else "list"]
+    if is_scalar(owner):
+        return METHODS["number"]
     return METHODS["dict"] if isinstance(owner, Record | Box) else {}

@@ -104,17 +104,24 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
         return outside.wrap(outside.read_constant(read, "__defaults__")) or ()
 
     bound = _bind(source.node, arguments, keywords, defaults, keyword_defaults, _OPTIONS if function.is_payoff else "")
-    return inline(source, read, None, bound)
+    draws, result = trace().draws, inline(source, read, None, bound)
+    if function.is_cached and trace().draws > draws:
+        refuse("This function draws, but Python would cache its result", "Remove its cache.")
+    return result
 
 
 def call_library(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Inline one of nablajit's own routines. They never change, so what they read needs no guard."""
-    read = trace().reads.step(trace().reads.function, _own_routine, function)
-    return _call_outside(Known(read), arguments, {})
+    """Inline one of nablajit's own routines."""
+    return _call_outside(Known(fixed_read(function)), arguments, {})
 
 
-def _own_routine(_: object, function: object) -> object:
-    return function
+def fixed_read(target: object) -> Read:
+    """A read of something that the trace already holds, from which others can follow."""
+    return trace().reads.step(trace().reads.function, _itself, target, getattr(target, "__name__", ""))
+
+
+def _itself(_: object, target: object) -> object:
+    return target
 
 
 @lru_cache(maxsize=1024)

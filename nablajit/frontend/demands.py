@@ -5,6 +5,7 @@ Each follows the value back to the inputs and loops behind it, changes how those
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,9 @@ import numpy as np
 from ..ir import intervals, ops
 from ..ir.nodes import F64, INT, Buffer, Constant, If, Instruction, Loop, Space, Value
 from ..ir.site import Site
-from . import outside
 from .objects import Size, describe_kind, is_scalar
-from .scalars import to_value, type_of
-from .trace import Restart, refuse, restart_with, trace
+from .scalars import to_integer, to_value, type_of
+from .trace import Restart, refuse, require, restart_with, trace
 
 _KEEP_WHOLE = {ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.ABS, ops.MIN, ops.MAX, ops.SELECT, ops.LOAD}
 _NOT_WHOLE = "Only an integer will do here, and this is a real number"
@@ -32,6 +32,9 @@ def integer(thing: Any) -> Size:
         return int(thing)
     if thing.type is not F64:
         return to_value(thing, INT)
+    if thing in trace().whole_powers:
+        require(ops.EQ(ops.FLOOR(thing), thing), TypeError, "a negative power is not an integer")
+        return to_integer(thing)
     _mark_integers(thing, trace().site)
     # An enclosing loop may yet show where it comes from.
     trace().integer_demands.append((thing, trace().site))
@@ -72,10 +75,16 @@ def _whole_sources(value: Value) -> list[Value]:
         return trace().made_from[value]
     if isinstance(definition, Instruction):
         return list(definition.operands) if definition.op in _KEEP_WHOLE else []
+    return merged_sources(value)
+
+
+def merged_sources(value: Value) -> list[Value]:
+    """What a branch or a loop makes a value from."""
+    definition = value.definition
     if isinstance(definition, If):
         return [end for merge in definition.merges if merge.result is value for end in (merge.then, merge.otherwise)]
-    carried = [each for each in definition.carried if value in (each.parameter, each.result)] if definition else []
-    return [end for each in carried for end in (each.initial, each.next)]
+    carried = definition.carried if isinstance(definition, Loop) else []
+    return [end for each in carried if value in (each.parameter, each.result) for end in (each.initial, each.next)]
 
 
 def is_fractional(number: Any) -> bool:
@@ -102,7 +111,8 @@ class _Unknown(Exception):
 class _Evaluator:
     """Computes a value from the present inputs, and notes the parameters that it used."""
 
-    def __init__(self) -> None:
+    def __init__(self, argument: Callable[[Value], Any] = lambda parameter: trace().origins[parameter].target) -> None:
+        self.argument = argument
         self.numbers: dict[Value, Any] = {}
         self.used: list[Value] = []
 
@@ -117,7 +127,7 @@ class _Evaluator:
             return value.number
         if definition is None:
             self.used.append(value)
-            return trace().origins[value].target
+            return self.argument(value)
         if isinstance(definition, Loop):
             raise _Unknown(definition)
         if isinstance(definition, If):
@@ -126,20 +136,23 @@ class _Evaluator:
         if definition.op is ops.LOAD and definition.buffer.space is Space.INPUT:
             index = self.of(definition.operands[1])
             self.used.append(definition.buffer)
-            return trace().origins[definition.buffer].target.flat[index]
+            return self.argument(definition.buffer).flat[index]
         if definition.op is ops.LOAD:
             self.of(definition.operands[1])
         if not definition.op.evaluate:
             raise _Unknown
         return definition.op.evaluate_scalar([self.of(operand) for operand in definition.operands], value.type)
 
-    def compile_in(self) -> None:
-        """Integers become constants. Reals stay parameters, to keep their Greeks, but another value compiles again."""
+    def compile_in(self, result: Value) -> None:
+        """Integers become constants. Reals stay parameters, to keep their Greeks, and a guard checks the result."""
         current = trace()
         whole = [value for value in self.used if value.type is INT and not isinstance(value, Buffer)]
         restart_with(current.hints.compiled_in, *(current.origins[value].key for value in whole))
-        for value in self.used:
-            outside.guard_value(current.origins[value])
+        number = self.of(result)
+        if self.used:
+            current.reads.conditions[result] = lambda given: (
+                _Evaluator(lambda each: given[each.name]).of(result) == number
+            )
 
 
 def known(thing: Any, role: str) -> Any:
@@ -152,8 +165,11 @@ def known(thing: Any, role: str) -> Any:
     except _Unknown as unknown:
         if unknown.loop in trace().loop_keys:
             restart_with(trace().hints.unrolled, trace().loop_keys[unknown.loop])
-        refuse(f"{role} must be known before the path starts", "Compute it from inputs and constants alone.")
-    evaluator.compile_in()
+        refuse(
+            f"{role} must be known before the path starts",
+            "Compute it from inputs and constants alone, or loop over the items instead of making an array.",
+        )
+    evaluator.compile_in(thing)
     return number
 
 
@@ -166,7 +182,7 @@ def settled(size: Size) -> Size:
         number = int(evaluator.of(size))
     except _Unknown:
         return size
-    evaluator.compile_in()
+    evaluator.compile_in(size)
     return number
 
 

@@ -118,7 +118,7 @@ def _describe(form: Form) -> str:
     if isinstance(form, Same):
         return describe_kind(form.thing)
     if isinstance(form, Group):
-        return f"a {form.cls.__name__ if form.cls else 'dict'} of {len(form.parts)}"
+        return f"a {form.cls.__name__} of {len(form.parts)}" if form.cls else f"a dict with the keys {form.names}"
     return f"a {len(form.bounds)}-dimensional {form.kinds[0]}" if isinstance(form, Tensor) else "a number"
 
 

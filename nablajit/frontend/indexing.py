@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir import ops
 from ..ir.nodes import BOOL, INT, Value
-from . import arrays, calls, demands, iteration, library, lists
+from . import arrays, attributes, calls, demands, iteration, library, lists
 from .objects import Array, Box, Iteration, List, Record, Size, describe_kind, is_scalar
 from .scalars import choose, least, minus, most, plus, times, to_value, type_of, widest
 from .trace import fail, keep_rows_apart, refuse, require, trace
@@ -110,6 +110,17 @@ def _take(array: Array, index: Any) -> Any:
     return arrays.build((*picks.shape, *array.shape[1:]), element)
 
 
+def _take_along(array: Array, index: tuple[Any, ...]) -> Any:
+    """`array[:, picks]`: one vector of indexes, and slices on the other axes."""
+    axis = next(position for position, part in enumerate(index) if _is_fancy(part))
+    parts = (*index[:axis], slice(None), *index[axis + 1 :])
+    if not all(isinstance(part, slice) for part in parts) or len(arrays.as_array(index[axis]).shape) != 1:
+        refuse("Beside a vector of indexes, only slices can be used", "Index in two steps.")
+    view = _view(array, parts)
+    order = [axis, *(other for other in range(len(view.shape)) if other != axis)]
+    return arrays.permute(_take(arrays.permute(view, order), index[axis]), [order.index(k) for k in range(len(order))])
+
+
 def dict_key(key: Any) -> Any:
     return tuple(map(dict_key, key)) if isinstance(key, tuple) else demands.known(key, "A dict's key")
 
@@ -128,10 +139,13 @@ def get_item(thing: Any, index: Any) -> Any:
             key = dict_key(index)
             require(key in record.fields, KeyError, repr(key))
             return record.fields[key]
+        return calls.call(attributes.get(thing, "__getitem__"), (index,), {})
     if isinstance(thing, Array) or (isinstance(thing, List) and thing.buffer):
         array = arrays.as_array(thing)
         if _is_fancy(index) and array.kind == "array":
             return _take(array, index)
+        if isinstance(index, tuple) and any(map(_is_fancy, index)) and array.kind == "array":
+            return _take_along(array, index)
         result = _view(array, index)
         if not result.shape:
             return arrays.load(result, ())

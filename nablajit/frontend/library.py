@@ -99,6 +99,22 @@ def sort_many(line: Any) -> None:
         bit //= 2
 
 
+def sorting_order(line: Any) -> Any:
+    """Equal elements keep their order."""
+    order = np.zeros(len(line), dtype=int)
+    for i in range(len(line)):
+        rank = 0
+        for j in range(len(line)):
+            rank += int(line[j] <= line[i] if j < i else line[j] < line[i])
+        order[rank] = i
+    return order
+
+
+def median(line: Any) -> Any:
+    ordered = np.sort(line)
+    return (ordered[(len(line) - 1) // 2] + ordered[len(line) // 2]) / 2
+
+
 def cholesky(matrix: Any) -> Any:
     """Reads the lower triangle alone, as NumPy does."""
     size = len(matrix)

@@ -1,7 +1,7 @@
 """Lists, dicts and records that a payoff makes.
 
 A list is a plain sequence of traced things, until a path decides its length or where it is written. Then
-the trace starts again, and gives it a buffer: of numbers, or of copies of equal-shaped arrays.
+the trace starts again, and gives it a buffer: of numbers, or of copies of equal-shaped arrays or tuples.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from typing import Any
 
 from ..ir.nodes import BOOL, Value
 from . import aliasing, arrays, demands, iteration
-from .objects import Array, Box, Cell, List, Record, Size, describe_kind, is_scalar
-from .scalars import holds, least, minus, most, plus, widest
+from .objects import Array, Box, Cell, List, Record, Row, Size, describe_kind, is_scalar
+from .scalars import holds, least, minus, most, plus, type_of, widest
 from .trace import Restart, keep_rows_apart, refuse, require, restart_with, trace
 
 # The room for each `append` in a loop whose number of trips has no bound.
@@ -29,8 +29,10 @@ def make_list(items: Sequence[Any], cell: Cell | None = None) -> List:
     if key not in current.hints.buffered:
         current.state[made.cell] = tuple(items)
         return made
-    made.row = current.hints.rows.get(key) or ()
-    made.buffer = arrays.allocate(current.hints.buffered[key], (current.hints.capacities.get(key, 1), *made.row)).buffer
+    made.row = current.hints.rows.get(key)
+    made.buffer = arrays.allocate(
+        current.hints.buffered[key], (current.hints.capacities.get(key, 1), *_item_shape(made))
+    ).buffer
     if made.row:
         current.row_lists[made.buffer] = key
     if cell:
@@ -75,10 +77,14 @@ def _capacity(thing: List) -> int:
     return trace().hints.capacities.get(thing.cell.key, 1)
 
 
+def _item_shape(thing: List) -> tuple[int, ...]:
+    return thing.row.shape if thing.row else ()
+
+
 def view(thing: List) -> Array:
     assert thing.buffer
-    shape = (length(thing), *thing.row)
-    return Array(thing.buffer, shape, arrays.strides_of(shape), 0, "list", ("array",) if thing.row else ())
+    shape = (length(thing), *_item_shape(thing))
+    return Array(thing.buffer, shape, arrays.strides_of(shape), 0, "list", (thing.row.kind,) if thing.row else ())
 
 
 def items_of(thing: Any) -> tuple[Any, ...]:
@@ -102,20 +108,23 @@ def _outside_regions(item: Any, born: int) -> Any:
     return item
 
 
-def _row_shape(item: Any) -> tuple[Size, ...] | None:
-    """The shape of a number or NumPy array, and None for anything else."""
-    if isinstance(item, Array) and item.kind == "array":
-        return tuple(map(demands.settled, item.shape))
-    return () if is_scalar(item) else None
+def _row_of(item: Any) -> Row | None:
+    """What a buffer needs to hold copies of this, if it is a NumPy array of fixed shape or a tuple of numbers."""
+    if isinstance(item, tuple) and item and all(map(is_scalar, item)):
+        return Row((len(item),), "tuple")
+    if not isinstance(item, Array) or item.kind == "list" or item.inner:
+        return None
+    shape = tuple(length for length in map(demands.settled, item.shape) if isinstance(length, int))
+    return Row(shape, item.kind) if len(shape) == len(item.shape) else None
 
 
 def require_buffer(thing: List, item: Any) -> None:
     """Start again unless the list has a buffer that can hold this item."""
     buffered, key = trace().hints.buffered, thing.cell.key
-    if thing.buffer and _row_shape(item) != thing.row:
+    if thing.buffer and (_row_of(item) != thing.row if thing.row else not is_scalar(item)):
         keep_rows_apart(thing.buffer)
         refuse(f"This list holds numbers, so it cannot also hold {describe_kind(item)}")
-    type = arrays.element_type(item)
+    type = widest(*map(type_of, item)) if isinstance(item, tuple) else arrays.element_type(item)
     if not thing.buffer or widest(type, thing.buffer.type) is not thing.buffer.type:
         buffered[key] = widest(type, buffered.get(key, BOOL))
         raise Restart
@@ -124,12 +133,11 @@ def require_buffer(thing: List, item: Any) -> None:
 def _put(thing: List, position: Size, item: Any) -> None:
     require_buffer(thing, item)
     assert thing.buffer
-    memory = Array(thing.buffer, (), arrays.strides_of((1, *thing.row)))
-    if thing.row:
-        aliasing.link(item.buffer, thing.buffer, replaces=0)
-    arrays.for_each(
-        thing.row, lambda at: arrays.store(memory, (position, *at), arrays.element_at(item, at), not thing.row)
-    )
+    shape, source = _item_shape(thing), arrays.as_operand(item)
+    memory = Array(thing.buffer, (), arrays.strides_of((1, *shape)))
+    if isinstance(source, Array):
+        aliasing.link(source.buffer, thing.buffer, replaces=0)
+    arrays.for_each(shape, lambda at: arrays.store(memory, (position, *at), arrays.element_at(source, at), not shape))
 
 
 def holds_numbers(thing: List) -> bool:
@@ -140,10 +148,12 @@ def _wants_buffer(thing: List, item: Any, trips: float) -> bool:
     """Whether an `append` that a path decides on needs memory. Over a few trips, arrays are better left apart."""
     if is_scalar(item):
         return holds_numbers(thing)
-    rows, key, shape = trace().hints.rows, thing.cell.key, _row_shape(item)
-    if key in rows or not shape or any(isinstance(n, Value) for n in shape) or trips <= _MOST_SEPARATE_ROWS:
+    rows, key, row = trace().hints.rows, thing.cell.key, _row_of(item)
+    # A buffer has one type, so it would turn the integer in (index, amount) into a real.
+    mixed = isinstance(item, tuple) and row and len(set(map(type_of, item))) > 1
+    if key in rows or not row or trips <= _MOST_SEPARATE_ROWS or (mixed and trips < math.inf):
         return False
-    rows[key] = tuple(n for n in shape if isinstance(n, int))
+    rows[key] = row
     return True
 
 
@@ -156,7 +166,9 @@ def append(thing: Any, item: Any) -> None:
     current, thing = trace(), changeable(thing)
     regions = current.regions_since(thing.cell.born)
     loops = (
-        [region.count for region in regions if region.is_loop] if thing.buffer or _row_shape(item) is not None else []
+        [region.count for region in regions if region.is_loop]
+        if thing.buffer or is_scalar(item) or _row_of(item)
+        else []
     )
     bounds = [math.inf if count is None else max(demands.upper_bound(count), 0) for count in loops]
     trips = math.prod(bound for bound in bounds if bound <= arrays.LARGEST_ARRAY)
@@ -240,7 +252,10 @@ def record_of(thing: Record | Box) -> Record:
 
 def set_field(thing: Record | Box, name: Any, value: Any) -> None:
     if not isinstance(thing, Box):
-        refuse("A payoff cannot change a record that it was given, or a NamedTuple", "Use a local variable.")
+        read = getattr(thing.fields, "read", None)
+        if read and read.path is not None and not thing.is_tuple:
+            restart_with(trace().hints.copied, read.path)
+        refuse("A payoff cannot change a constant record, or a NamedTuple", "Use a local variable.")
     trace().touch(thing.cell, writes=True)
     state = trace().state
     record: Record = state[thing.cell]

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ..ir.nodes import Buffer, Value
 from ..ir.site import Site
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 Scalar: TypeAlias = bool | int | float | Value
 Size: TypeAlias = int | Value
+
+
+class Row(NamedTuple):
+    shape: tuple[int, ...]
+    kind: str
 
 
 class Marker(Enum):
@@ -86,7 +91,7 @@ class List:
 
     cell: Cell
     buffer: Buffer | None = None
-    row: tuple[int, ...] = ()  # the shape of each item in the buffer
+    row: Row | None = None  # what the buffer's items are, unless they are numbers
 
     def __post_init__(self) -> None:
         self.cell.is_container = True
@@ -120,6 +125,7 @@ class Known:
 
     read: Read
     is_payoff: bool = False
+    is_cached: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,8 @@ from enum import Enum
 from functools import partial
 from typing import Any
 
-from ..ir import ops
-from ..ir.dataflow import Flow
-from ..ir.nodes import BOOL, INT, Block, Instruction, Value
-from . import arrays, control, demands, iteration, lists, scalars
+from ..ir.nodes import BOOL, INT, Value
+from . import arrays, control, demands, iteration, lists, numpy_scalars, outside, scalars
 from .objects import (
     Array,
     Box,
@@ -34,7 +32,7 @@ Flag = bool | Value
 def present(thing: Any) -> Any:
     """Check that something which is None on some paths is not None on this one."""
     if isinstance(thing, Maybe):
-        require(thing.present, TypeError, "the value is None")
+        require(thing.present, TypeError, "the value is None, or a function ended without `return`")
         return thing.value
     return thing
 
@@ -56,7 +54,8 @@ def truth(thing: Any) -> Flag:
 
 
 def _is_sequence(thing: Any) -> bool:
-    return isinstance(thing, tuple | List) or (isinstance(thing, Array) and thing.kind != "array")
+    named = isinstance(thing, Record) and thing.is_tuple
+    return named or isinstance(thing, tuple | List) or (isinstance(thing, Array) and thing.kind != "array")
 
 
 def _is_list(thing: Any) -> bool:
@@ -88,7 +87,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return matrix_product(a, b)
     if is_scalar(a) and is_scalar(b):
         if name in ("add", "sub") and scalars.type_of(a) is BOOL is scalars.type_of(b):
-            trace().flag_sums += [(flag, trace().site) for flag in (a, b) if isinstance(flag, Value)]
+            numpy_scalars.note_flag_sum(a, b)
         return scalars.binary(name, a, b)
     if _is_numpy(a) or _is_numpy(b):
         return arrays.elementwise(partial(on_elements, name), a, b)
@@ -170,7 +169,10 @@ def matrix_product(left: Any, right: Any) -> Any:
 
 
 def python_object(thing: Any) -> Any:
-    return thing.read.target if isinstance(thing, Known) else thing.target if isinstance(thing, Intrinsic) else thing
+    if isinstance(thing, Known):
+        outside.guard_identity(thing.read)  # for a function, only its code is guarded otherwise
+        return thing.read.target
+    return thing.target if isinstance(thing, Intrinsic) else thing
 
 
 def is_same_object(a: Any, b: Any) -> Flag:
@@ -190,7 +192,16 @@ def compare(name: str, a: Any, b: Any) -> Any:
         return equal if name == "eq" else scalars.negation(equal)
     if isinstance(a, str) and isinstance(b, str):
         return getattr(operator, name)(a, b)
+    if _is_sequence(a) and _is_sequence(b) and _is_list(a) == _is_list(b):
+        return _compare_in_order(name, lists.items_of(a), lists.items_of(b))
     return binary(name, present(a), present(b))
+
+
+def _compare_in_order(name: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
+    if not a or not b:
+        return getattr(operator, name)(len(a), len(b))
+    tied = truth(compare("eq", a[0], b[0]))
+    return control.choose(tied, lambda: _compare_in_order(name, a[1:], b[1:]), lambda: compare(name, a[0], b[0]))
 
 
 def _equal(a: Any, b: Any) -> Any:
@@ -224,23 +235,3 @@ def any_item(things: Any, test: Any) -> Flag:
     found = current.cell(False)
     iteration.iterate(things, lambda each: control.assign(found, truth(test(each))), lambda: current.state[found])
     return current.state.pop(found)  # type: ignore[no-any-return]
-
-
-def refuse_numpy_flag_sums(body: Block) -> None:
-    """`True + True` is 2 in Python, but True if either flag came from NumPy."""
-    current = trace()
-    if not current.flag_sums:
-        return
-
-    def follows(instruction: Instruction, position: int) -> bool:
-        indexes = position == 1 and instruction.op in (ops.LOAD, ops.STORE)
-        return not indexes and instruction.result not in current.python_values
-
-    from_numpy = Flow(body, control=False, follows=follows).downstream(current.numpy_values)
-    for flag, site in current.flag_sums:
-        if flag in from_numpy:
-            current.site = site
-            refuse(
-                "These flags come from NumPy numbers, and NumPy adds two flags as `or`",
-                "Write int(a) + int(b), or `a or b`.",
-            )

@@ -8,6 +8,8 @@ import math
 import operator
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from enum import Enum
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,10 +18,21 @@ import numpy as np
 from ..ir.nodes import BOOL, F64, INT, INT_MAX, INT_MIN, Buffer, Space, Value, constant
 from ..ir.site import describe
 from . import arrays, lists, registry
+from .numpy_scalars import from_numpy
 from .objects import Array, Frame, Known, Partial, Record, Size
 from .reads import Read
-from .structure import field_names, integer_names, is_array, is_fixed, is_number, nested_kinds, to_array
-from .trace import refuse, trace
+from .structure import (
+    field_names,
+    integer_names,
+    is_array,
+    is_fixed,
+    is_number,
+    is_pandas,
+    mixes_types,
+    nested_kinds,
+    to_array,
+)
+from .trace import refuse, restart_with, trace
 
 
 def _global(function: Any, name: str) -> Any:
@@ -33,6 +46,10 @@ def _captured(function: Any, position: int) -> Any:
 
 def _dimension(array: Any, axis: int | None) -> int:
     return int(array.size if axis is None else array.shape[axis])
+
+
+def _item(array: Any, _: None) -> Any:
+    return array.item()
 
 
 def _type(thing: object, _: None) -> type:
@@ -70,10 +87,7 @@ def guard_identity(read: Read) -> None:
 
 def guard_value(read: Read) -> None:
     target, kind = read.target, type(read.target)
-    if isinstance(target, np.ndarray):
-        copy = target.copy()
-        read.guards.append(lambda found: np.array_equal(found, copy, equal_nan=True))
-    elif isinstance(target, float) and (target == 0 or math.isnan(target)):
+    if isinstance(target, float) and (target == 0 or math.isnan(target)):
         read.guards.append(lambda found: repr(found) == repr(target))
     else:
         read.guards.append(lambda found: type(found) is kind and found == target)
@@ -91,22 +105,43 @@ def _wrap(read: Read, integer: bool) -> Any:
     if is_number(target) and read.path is not None:
         return _wrap_number(read, integer or read.key in trace().hints.integers)
     if is_fixed(target) or is_number(target):
-        guard_value(read)
-        return target.item() if isinstance(target, np.generic | np.ndarray) else target
-    if is_array(target) and (read.path is not None or not isinstance(target, tuple)):
+        guard_value(trace().reads.step(read, _item) if isinstance(target, np.ndarray) else read)
+        if not isinstance(target, np.generic | np.ndarray) or isinstance(target, Enum):
+            return target
+        with trace().region(trace().prologue):
+            return target.item() if is_fixed(target) else from_numpy(target.item())
+    if (
+        is_array(target)
+        and (read.path is not None or not isinstance(target, tuple))
+        and read.path not in trace().hints.itemwise
+    ):
         return _wrap_array(read, integer)
     if (names := field_names(kind)) is not None:
         cls = trace().reads.step(read, _type, None, kind.__name__)
         guard_identity(cls)
-        return Record(Known(cls), _Fields(read, names))
+        return _wrap_record(Known(cls), _Fields(read, names))
     if isinstance(target, Mapping):
         read.guards.append(lambda found: isinstance(found, Mapping))
-        return Record(None, _Fields(read, None))
+        return _wrap_record(None, _Fields(read, None))
     if isinstance(target, list | tuple):
         length = len(target)
         read.guards.append(lambda found: type(found) is kind and len(found) == length)
         return tuple(read_part(read, index, attribute=False) for index in range(length))
+    if isinstance(target, set | frozenset | range):
+        read.guards.append(lambda found: type(found) is kind)
+        items = wrap(trace().reads.step(read, _as_tuple))
+        return items if isinstance(target, range) else Record(None, dict.fromkeys(items))
     return _wrap_code(read)
+
+
+def _as_tuple(things: Any, _: None) -> tuple[Any, ...]:
+    return tuple(things)
+
+
+def _wrap_record(cls: Known | None, fields: _Fields) -> Any:
+    """A record that the payoff changes becomes the path's own."""
+    record = Record(cls, fields)
+    return lists.make_box(record) if fields.read.path in trace().hints.copied else record
 
 
 def _wrap_code(read: Read) -> Any:
@@ -131,7 +166,11 @@ def _wrap_code(read: Read) -> Any:
         return wrap(read_constant(read, "py_func"))
     if kind.__module__ in ("nablajit.payoff", "functools") and hasattr(target, "__wrapped__"):
         inner = wrap(read_constant(read, "__wrapped__"))
-        return Known(inner.read, is_payoff=True) if kind.__module__ == "nablajit.payoff" else inner
+        return (
+            Known(inner.read, is_payoff=True)
+            if kind.__module__ == "nablajit.payoff"
+            else replace(inner, is_cached=True)
+        )
     if callable(target):
         refuse(
             f"{read.label}() cannot be used in a payoff",
@@ -215,6 +254,8 @@ def _wrap_number(read: Read, integer: bool) -> Any:
 
 
 def _as_float(number: Any, _: None) -> float:
+    if isinstance(number, int) and number.bit_length() > 1023:
+        raise ValueError("An integer input is too large for a float")
     return float(number)
 
 
@@ -226,7 +267,15 @@ def _wrap_array(read: Read, integer: bool) -> Any:
     except ValueError as error:
         raise ValueError(describe(f"`{read.label}` {error}", current.site)) from None
     read.guards.append(lambda found: nested_kinds(found) == kinds)
-    rank, letter = data.target.ndim, data.target.dtype.kind
+    rank, dtype = data.target.ndim, data.target.dtype
+    letter = dtype.kind
+    if read.path is None:
+        _require_plain_constant(read, data.target)
+    elif data.key in current.hints.integers:
+        # As in [(index, weight), ...]: only some of its items may be integers.
+        if mixes_types(target):
+            restart_with(current.hints.itemwise, read.path)
+        read.guards.append(lambda found: not mixes_types(found))
     whole = (
         integer
         or data.key in current.hints.integers
@@ -235,7 +284,7 @@ def _wrap_array(read: Read, integer: bool) -> Any:
     type = BOOL if letter == "b" else INT if whole else F64
     data.guards.append(lambda found: found.ndim == rank and (found.dtype.kind == "b") == (type is BOOL))
     if read.path is None:
-        data.guards.append(lambda found: found.dtype.kind == letter)
+        data.guards.append(lambda found: found.dtype == dtype)
     if type is INT:
         _require_whole(data, data.key)
     name = _parameter_name(read.label)
@@ -250,6 +299,20 @@ def _wrap_array(read: Read, integer: bool) -> Any:
     with current.region(current.prologue):
         array = Array(buffer, shape, arrays.strides_of(shape), 0, kinds[0], kinds[1:])
     return lists.own_copy(array, data.key) if data.path in current.hints.copied else array
+
+
+def _require_plain_constant(read: Read, array: Any) -> None:
+    """Plain Python gets inputs as plain arrays, but sees constants as they are."""
+    if is_pandas(read.target):
+        refuse(
+            f"`{read.label}` is a pandas object, whose labels would matter",
+            "Pass it as an input, or use its .to_numpy().",
+        )
+    if array.dtype.kind == "u" or 1 < array.dtype.itemsize < 4 or array.dtype == np.int8:
+        refuse(
+            f"`{read.label}` holds {array.dtype} values, whose arithmetic differs", "Make it an array of int or float."
+        )
+    read.guards.append(lambda found: not is_pandas(found))
 
 
 def _wrap_dimension(data: Read, axis: int | None, name: str) -> Size:

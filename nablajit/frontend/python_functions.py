@@ -1,8 +1,9 @@
-"""Python's builtins and `math`, the op table's functions, and nablajit's draws, as a payoff sees them."""
+"""Python's builtins, as a payoff sees them."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial, reduce
@@ -10,95 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import functions, ops
-from ..ir.nodes import BOOL, F64, INT, INT_MAX, Value
-from ..ir.op import OPS, Op
-from . import arrays, attributes, calls, control, demands, indexing, intrinsics, iteration, lists, operators, scalars
+from ..ir import ops
+from ..ir.nodes import BOOL, F64, Value
+from ..ir.op import Op
+from . import arrays, attributes, calls, control, demands, indexing, iteration, lists, operators, scalars
+from .math_functions import number
+from .numpy_scalars import from_python, round_to_digits
 from .objects import Array, Box, Generator, Iteration, List, Maybe, Record, Scalar, Size, describe_kind, is_scalar
 from .registry import METHODS, register
 from .scalars import least, minus, most, plus, times
 from .structure import is_fixed
-from .trace import fail, refuse, require, trace
+from .trace import refuse, require, trace
 
 _MISSING: Any = object()
-
-
-def number(thing: Any) -> Scalar:
-    if thing is None:
-        fail(TypeError, "the value is None")
-    if not is_scalar(thing):
-        refuse(f"A number is needed here, and this is {describe_kind(thing)}", "For arrays, use NumPy's function.")
-    return thing  # type: ignore[no-any-return]
-
-
-def _from_python(result: Any) -> Any:
-    if isinstance(result, Value):
-        trace().python_values.add(result)
-    return result
-
-
-def from_numpy(result: Any) -> Any:
-    if isinstance(result, Value):
-        trace().numpy_values.add(result)
-    return result
-
-
-def _register_op(op: Op, spelling: object) -> None:
-    def on_numbers(*operands: Any) -> Any:
-        return _from_python(scalars.apply_real(op, *map(number, operands)))
-
-    def on_arrays(*operands: Any) -> Any:
-        return from_numpy(arrays.elementwise(partial(scalars.apply_real, op), *operands))
-
-    apply = on_numbers if getattr(spelling, "__module__", None) == "math" else on_arrays
-    register(spelling)((lambda x, /: apply(x)) if op.signature[1] == ">" else (lambda x, y, /: apply(x, y)))
-
-
-for _op in list(OPS.values()):
-    for _spelling in _op.spellings:
-        _register_op(_op, _spelling)
-
-
-# math
-
-
-@register(math.log)
-def _log(x: Any, base: Any = None, /) -> Scalar:
-    logarithm = scalars.apply_real(functions.LOG, number(x))
-    return _from_python(logarithm if base is None else scalars.binary("truediv", logarithm, _log(base)))  # type: ignore[no-any-return]
-
-
-def is_nan(x: Scalar) -> Scalar:
-    return x != x if not isinstance(x, Value) else ops.NE(x, x)
-
-
-def is_infinite(x: Scalar) -> Scalar:
-    return math.isinf(x) if not isinstance(x, Value) else ops.EQ(abs(scalars.to_value(x, F64)), math.inf)
-
-
-@register(math.hypot)
-def _hypot(*sides: Any) -> Any:
-    return _from_python(reduce(partial(scalars.apply_real, functions.HYPOT), (0.0, *map(number, sides))))
-
-
-register(math.fabs)(lambda x, /: _from_python(scalars.absolute(scalars.cast(number(x), F64))))
-register(math.isnan)(lambda x, /: _from_python(is_nan(number(x))))
-register(math.isinf)(lambda x, /: _from_python(is_infinite(number(x))))
-register(math.floor)(lambda x, /: _from_python(scalars.to_integer(number(x), ops.FLOOR)))
-register(math.ceil)(lambda x, /: _from_python(scalars.to_integer(number(x), functions.CEIL)))
-register(math.trunc)(lambda x, /: _from_python(scalars.to_integer(number(x))))
-register(math.degrees)(lambda x, /: scalars.binary("mul", number(x), 180 / math.pi))
-register(math.radians)(lambda x, /: scalars.binary("mul", number(x), math.pi / 180))
-register(math.prod)(lambda things, /, *, start=1: _accumulate("mul", things, start))
-register(math.fsum)(lambda things, /: _accumulate("add", things, 0.0))
-
-
-@register(math.isclose)
-def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Scalar:
-    x, y = (scalars.to_value(number(each), F64) for each in (a, b))
-    allowed = ops.MAX(ops.MAX(abs(x), abs(y)) * _float(rel_tol), _float(abs_tol))
-    return scalars.compare("eq", x, y) | (ops.FINITE(x - y) & (abs(x - y) <= allowed))
-
 
 # Numbers
 
@@ -107,25 +32,25 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Sca
 def _float(x: Any = 0.0, /) -> Scalar:
     if isinstance(x, str) and x.lower().lstrip("+-") in ("inf", "infinity", "nan"):
         return float(x)
-    return _from_python(ops.CONVERT(x, type=F64)) if isinstance(number(x), Value) else float(x)
+    return from_python(ops.CONVERT(x, type=F64)) if isinstance(number(x), Value) else float(x)
 
 
 @register(int)
 def _int(x: Any = 0, /) -> Size:
-    return _from_python(scalars.to_integer(number(x)))  # type: ignore[no-any-return]
+    return from_python(scalars.to_integer(number(x)))  # type: ignore[no-any-return]
 
 
 @register(bool)
 def _bool(x: Any = False, /) -> Any:
     flag = operators.truth(x)
-    return _from_python(ops.CONVERT(flag, type=BOOL)) if isinstance(flag, Value) else flag
+    return from_python(ops.CONVERT(flag, type=BOOL)) if isinstance(flag, Value) else flag
 
 
 @register(round)
 def _round(x: Any, ndigits: Any = None) -> Scalar:
     if ndigits is None:
         return scalars.to_integer(number(x), ops.RINT)
-    return scalars.round_to_digits(number(x), demands.known(demands.integer(ndigits), "The number of digits"))
+    return round_to_digits(number(x), demands.known(demands.integer(ndigits), "The number of digits"))
 
 
 @register(abs)
@@ -200,6 +125,8 @@ register(any)(lambda things, /: operators.any_item(things, lambda item: item))
 register(all)(
     lambda things, /: scalars.negation(operators.any_item(things, lambda item: scalars.negation(operators.truth(item))))
 )
+register(math.prod)(lambda things, /, *, start=1: _accumulate("mul", things, start))
+register(math.fsum)(lambda things, /: _accumulate("add", things, 0.0))
 register(len)(lambda things, /: iteration.length_of(things))
 register(list)(lambda things=(), /: lists.collect(things))
 register(dataclasses.replace)(attributes.replaced)
@@ -211,16 +138,30 @@ def _tuple(things: Any = (), /) -> Any:
     return dataclasses.replace(lists.view(made), kind="tuple") if made.buffer else lists.items_of(made)
 
 
+def _dict_view(mapping: Any, pick: Callable[[Any, Any], Any]) -> Iteration:
+    """Like Python's, it shows the dict as it is when each item is read."""
+    keys = tuple(lists.record_of(mapping).fields)
+
+    def item(index: Size) -> Any:
+        fields, key = lists.record_of(mapping).fields, keys[demands.known(index, "A position in a dict")]
+        if len(fields) != len(keys):
+            refuse("This dict has gained a key since its view was made", "Make the view again.")
+        return pick(key, fields[key])
+
+    return Iteration(len(keys), item, unroll=True, sources=(mapping,))
+
+
 def _get_or_default(mapping: Any, key: Any, default: Any = None) -> Any:
     fields, key = lists.record_of(mapping).fields, indexing.dict_key(key)
     return fields[key] if key in fields else default  # noqa: SIM401  (an input's `in` records a guard)
 
 
 METHODS["list"] |= {"append": lists.append, "extend": lists.extend, "pop": lists.pop, "copy": lists.collect}
+METHODS["number"] |= {"item": lambda x: from_python(ops.CONVERT(x, type=x.type)) if isinstance(x, Value) else x}
 METHODS["dict"] |= {
-    "keys": lambda mapping: tuple(lists.record_of(mapping).fields),
-    "values": lambda mapping: tuple(lists.record_of(mapping).fields.values()),
-    "items": lambda mapping: tuple(lists.record_of(mapping).fields.items()),
+    "keys": lambda mapping: _dict_view(mapping, lambda key, _: key),
+    "values": lambda mapping: _dict_view(mapping, lambda _, item: item),
+    "items": lambda mapping: _dict_view(mapping, lambda key, item: (key, item)),
     "copy": lambda mapping: lists.make_box(Record(None, dict(lists.record_of(mapping).fields))),
     "get": _get_or_default,
 }
@@ -319,6 +260,13 @@ def _reversed(things: Any, /) -> Iteration:
     return _derived([source], source.count, lambda index: source.item(minus(minus(source.count, 1), index)))
 
 
+@register(itertools.pairwise)
+def _pairwise(things: Any, /) -> Iteration:
+    iteration.length_of(things)
+    source = iteration.iteration_of(things)
+    return _derived([source], most(minus(source.count, 1), 0), lambda at: (source.item(at), source.item(plus(at, 1))))
+
+
 @register(map)
 def _map(function: Any, first: Any, /, *others: Any) -> Generator:
     def produce(action: Callable[[Any], object], stop: control.Stop) -> None:
@@ -326,73 +274,3 @@ def _map(function: Any, first: Any, /, *others: Any) -> Generator:
 
     source = _zip(first, *others) if others else first
     return Generator(produce, trace().tick(), (source,))
-
-
-# nablajit's own
-
-
-def shape_from(size: Any) -> arrays.Shape:
-    shape = tuple(map(demands.integer, (size,) if is_scalar(size) else lists.items_of(size)))
-    for length in shape:
-        require(demands.settled(length) >= 0, ValueError, "negative dimensions are not allowed")
-    return shape
-
-
-def _draw(kind: int, size: Any) -> Any:
-    current = trace()
-    current.draws, counter = True, current.counters[kind]
-
-    def next_draw(_: arrays.Shape) -> Value:
-        drawn = ops.LOAD(counter, 0)
-        current.store(counter, 0, drawn + 1)
-        return ops.DRAWS[kind](drawn, type=F64)
-
-    return arrays.build(() if size is None else shape_from(size), next_draw)
-
-
-register(intrinsics.normal)(lambda size=None: _draw(0, size))
-register(intrinsics.uniform)(lambda size=None: _draw(1, size))
-
-
-@register(intrinsics.path_index)
-def _path_index() -> Value:
-    current = trace()
-    if current.path_index is None:
-        with current.region(current.prologue):
-            low = ops.PATH_LOW()
-            require(ops.EQ(ops.PATH_HIGH(), 0) & (low <= INT_MAX), OverflowError, "path_index() does not fit 32 bits")
-            current.path_index = ops.CONVERT(low, type=INT)
-    return current.path_index
-
-
-@register(intrinsics.stop_gradient)
-def _stop_gradient(x: Any) -> Any:
-    def stop(element: Scalar) -> Scalar:
-        return ops.STOP_GRADIENT(element) if isinstance(element, Value) and element.type is F64 else element
-
-    return arrays.elementwise(stop, x)
-
-
-def _register_distribution(name: str, op: Op) -> None:
-    def evaluate(x: Scalar, loc: Scalar, scale: Scalar) -> Scalar:
-        scale = scalars.choose(scalars.holds("gt", scale, 0), scale, math.nan)
-        if name == "ppf":
-            return scalars.binary("add", scalars.binary("mul", scalars.apply_real(op, x), scale), loc)
-        standard = scalars.binary("truediv", scalars.binary("sub", x, loc), scale)
-        result = scalars.apply_real(op, scalars.negative(standard) if name == "sf" else standard)
-        return scalars.binary("truediv", result, scale) if name == "pdf" else result
-
-    register(f"scipy.stats:norm.{name}")(
-        lambda x, loc=0, scale=1: from_numpy(arrays.elementwise(evaluate, x, loc, scale))
-    )
-
-
-for _name, _op in {
-    "cdf": functions.NORM_CDF,
-    "sf": functions.NORM_CDF,
-    "pdf": functions.NORM_PDF,
-    "ppf": functions.NORM_PPF,
-}.items():
-    _register_distribution(_name, _op)
-
-register(np.float64)(lambda x, /: from_numpy(ops.CONVERT(x, type=F64) if isinstance(number(x), Value) else float(x)))

@@ -31,6 +31,7 @@ class Reads:
         self.steps: list[tuple[int, Step, Any, list[Callable[[Any], object]]]] = []
         self.made: dict[Hashable, Read] = {}
         self.parameters: dict[str, int] = {}  # the read that supplies each parameter of the IR
+        self.conditions: dict[object, Callable[[dict[str, Any]], object]] = {}  # on those parameters together
 
     def step(
         self, parent: Read, step: Step, name: Any = None, label: str = "", path: tuple[Any, ...] | None = None
@@ -59,6 +60,7 @@ class Reads:
                     if not guard(target):
                         return None
                 found.append(target)
+            given = {name: found[index] for name, index in self.parameters.items()}
+            return given if all(condition(given) for condition in self.conditions.values()) else None
         except (LookupError, AttributeError, TypeError, ValueError, OverflowError):
             return None  # tracing again will say what is wrong
-        return {name: found[index] for name, index in self.parameters.items()}

@@ -114,6 +114,8 @@ def _power(a: Scalar, b: Scalar) -> Scalar:
     x, y = _common(a, b, F64)
     power = functions.POW(x, y)
     trace().made_from[power] = [x, y]
+    if F64 not in (type_of(a), type_of(b)):
+        trace().whole_powers.add(power)
     return power
 
 

@@ -111,6 +111,8 @@ def write(frame: Frame, name: str, thing: Any) -> None:
     cell = _find(frame, name)
     if cell is None:
         refuse(f"`{name}` belongs to code outside the payoff, so it is a constant", "Use a local variable.")
+    if cell.frame is not frame:
+        trace().held.append(trace().state[cell])
     trace().state[cell] = thing
     named = getattr(thing, "buffer", thing)
     if getattr(named, "definition", None) and not named.name:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,6 +59,14 @@ def nested_kinds(thing: Any) -> tuple[str, ...]:
     if len(rows) > 1:
         raise ValueError("mixes lists, tuples and arrays as its rows; make it one NumPy array")
     return (type(thing).__name__, *rows.pop())
+
+
+def mixes_types(thing: Any) -> bool:
+    """Whether a list or tuple holds both integers and reals."""
+    return (
+        isinstance(thing, list | tuple)
+        and len({isinstance(item, Integral) for item in np.array(thing, object).flat}) > 1
+    )
 
 
 def to_array(thing: Any, _: object = None) -> NDArray[Any]:

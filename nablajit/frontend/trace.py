@@ -11,7 +11,7 @@ from ..errors import CompileError
 from ..ir.builder import Builder
 from ..ir.nodes import INT, Block, Buffer, Loop, Type, Value, active_builder
 from ..ir.site import Site, describe
-from .objects import Cell, Marker, Size
+from .objects import Cell, Marker, Row, Size
 from .reads import Read, Reads
 
 MOST_STEPS = 300_000  # of tracing: statements, and uses of arrays
@@ -38,14 +38,16 @@ class Hints:
 
     integers: dict[Hashable, Site | None] = field(default_factory=dict)  # inputs, and where that was found
     compiled_in: set[Hashable] = field(default_factory=set)  # integers and lengths that size an array
-    copied: set[Hashable] = field(default_factory=set)  # the paths of input arrays that the payoff changes
+    copied: set[Hashable] = field(default_factory=set)  # the paths of inputs that the payoff changes
+    itemwise: set[Any] = field(default_factory=set)  # the paths of input lists that mix integers and reals
+    numpy_roundings: set[Hashable] = field(default_factory=set)  # calls of `round` on NumPy's numbers
     merged: set[Hashable] = field(default_factory=set)  # variables whose arrays are read after paths meet
     unrolled: set[Hashable] = field(default_factory=set)  # loops
     peeled: set[Hashable] = field(default_factory=set)  # loops whose first trip turns a number into an array
     buffered: dict[Hashable, Type] = field(default_factory=dict)  # lists that need memory, and their items' type
     capacities: dict[Hashable, int] = field(default_factory=dict)  # of those lists
-    # The shape of the arrays that such a list holds, or None if they must stay separate objects after all.
-    rows: dict[Hashable, tuple[int, ...] | None] = field(default_factory=dict)
+    # The shape and kind of the rows that such a list holds, or None if they must stay separate objects after all.
+    rows: dict[Hashable, Row | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +94,11 @@ class Trace(Builder):
         self.origins: dict[Value, Read] = {}  # the read behind each parameter
         self.wrapped: dict[Read, Any] = {}
         self.row_lists: dict[Buffer, Hashable] = {}  # the key of each list that holds copies of arrays
+        self.held: list[Any] = []  # what an unfinished expression may still refer to
         self.births: dict[Buffer, int] = {}
         self.whole_arrays: set[Buffer] = set()  # input arrays that are read outside the path's own row
         self.path_index: Value | None = None
-        self.draws = False
+        self.draws = 0  # how many have been traced
         self.counters = [self.allocate(INT, 1, name) for name in ("normals", "uniforms")]
         for counter in self.counters:
             self.store(counter, 0, 0)
@@ -103,6 +106,7 @@ class Trace(Builder):
         self.loop_keys: dict[Loop, Hashable] = {}
         self.loop_forms: dict[Hashable, dict[Hashable, Any]] = {}
         self.made_from: dict[Value, list[Value]] = {}  # for a buffer or `//`, what would have to be whole
+        self.whole_powers: set[Value] = set()  # integers to Python, but reals here so that they cannot overflow
         self.numpy_values: set[Value] = set()
         self.python_values: set[Value] = set()
 
@@ -111,6 +115,7 @@ class Trace(Builder):
         self.errors: list[CompileError] = []
         self.appends: list[tuple[Hashable, int]] = []
         self.integer_demands: list[tuple[Value, Site | None]] = []
+        self.roundings: list[tuple[Value, Hashable]] = []
         self.flag_sums: list[tuple[Value, Site | None]] = []
 
     def tick(self) -> int:
@@ -145,6 +150,7 @@ class Trace(Builder):
             self.appends,
             self.integer_demands,
             self.flag_sums,
+            self.roundings,
         ]
         lengths = [len(log) for log in logs]
         saved = dict(self.state), self.occurrences.copy(), self.regions, self.calls, self.place, self.site

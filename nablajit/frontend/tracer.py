@@ -10,9 +10,10 @@ from typing import Any
 
 from ..errors import CompileError
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
-from . import aliasing, calls, demands, lists, operators, outside
-from . import numpy_functions as _registers_itself  # noqa: F401
-from .objects import Frame, Record
+from . import aliasing, calls, demands, lists, numpy_scalars, outside
+from . import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
+from . import path_functions as _path  # noqa: F401
+from .objects import Box, Frame, Record
 from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .reads import Reads
 from .structure import integer_names
@@ -21,6 +22,8 @@ from .trace import Dead, Hints, LimitError, Restart, Trace
 _MOST_RESTARTS = 400
 
 Path = tuple[Any, ...]
+# The name and type of the parameter for each input that is read. A list that is read item by item has no type.
+Inputs = dict[Path, tuple[str, Type | None]]
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Traced:
     function: Function
     reads: Reads
     outputs: Leaf | Several
-    inputs: dict[Path, tuple[str, Type]]  # the name and type of the parameter for each input that is read
+    inputs: Inputs
     per_path: frozenset[str]  # the arrays of which each path reads only its own row
     draws: bool
     uses_path_index: bool
@@ -67,7 +70,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
     for path in current.hints.copied:  # now, before any branch can come first
         thing: Any = Record(None, bound)
         for key in path:  # type: ignore[attr-defined]
-            thing = (thing.fields if isinstance(thing, Record) else thing)[key]
+            thing = (lists.record_of(thing).fields if isinstance(thing, Record | Box) else thing)[key]
     try:
         outputs, output = store_outputs(calls.inline(source, reads.function, None, bound))
     except Dead as dead:  # every path raises, which the run will report
@@ -82,8 +85,11 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
     demands.settle_integers()
     body = [*current.prologue, *current.block]
     aliasing.refuse_visible_copies()
-    operators.refuse_numpy_flag_sums(body)
-    inputs = {read.path: (value.name, value.type) for value, read in current.origins.items() if read.path is not None}
+    numpy_scalars.settle()
+    inputs: Inputs = {
+        read.path: (value.name, value.type) for value, read in current.origins.items() if read.path is not None
+    }
+    inputs |= dict.fromkeys(current.hints.itemwise, ("", None))
     arrays = [value for value in current.origins if isinstance(value, Buffer)]
     reads.finish()
     return Traced(
@@ -92,6 +98,6 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         outputs,
         inputs,
         frozenset(array.name for array in arrays if array not in current.whole_arrays),
-        current.draws,
+        current.draws > 0,
         current.path_index is not None,
     )
