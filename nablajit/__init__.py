@@ -15,6 +15,7 @@ from .frontend.intrinsics import (
     uniform,
 )
 from .payoff import jit
+from .runtime.devices import array, devices
 
 __all__ = [
     "CompileError",
@@ -22,6 +23,8 @@ __all__ = [
     "NablaError",
     "NablaWarning",
     "NumericalError",
+    "array",
+    "devices",
     "interp2",
     "jit",
     "norm_cdf",

@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .frontend.structure import field_names, integer_names, is_array, is_number, is_pandas, rebuild, to_array
+from .frontend.structure import (
+    field_names,
+    integer_names,
+    is_array,
+    is_number,
+    is_on_device,
+    is_pandas,
+    rebuild,
+    to_array,
+)
 from .frontend.tracer import Inputs, Path
 from .ir.nodes import BOOL, F64, INT
 from .options import suggestion
@@ -121,8 +130,8 @@ def plain_copy(thing: Any, inputs: Inputs, path: Path) -> Any:
     """An argument as plain Python gets it: a fresh copy, with reals as floats and pandas objects as arrays."""
     if path in inputs and (type := inputs[path][1]):
         return _converted(thing, {F64: float, INT: int, BOOL: bool}[type])
-    if is_pandas(thing):
-        return np.array(thing)
+    if is_pandas(thing) or is_on_device(thing):
+        return np.array(to_array(thing) if is_on_device(thing) else thing)
     inner = None if is_array(thing) and path not in inputs else _parts(thing)
     if inner is None or len(path) > 16:
         return copy.deepcopy(thing) if is_array(thing) else thing
@@ -136,4 +145,4 @@ def plain_copy(thing: Any, inputs: Inputs, path: Path) -> Any:
 def _converted(thing: Any, kind: type) -> Any:
     if type(thing) in (list, tuple):
         return type(thing)(_converted(item, kind) for item in thing)
-    return np.array(thing, dtype=kind) if is_array(thing) else kind(thing)
+    return np.array(to_array(thing), dtype=kind) if is_array(thing) else kind(thing)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import NablaError
+from .errors import DeviceError, NablaError
+from .runtime.devices import best_device, split_id
 
 DEFAULT_PATHS = 1_000_000
 DEFAULTS: dict[str, Any] = {
@@ -117,10 +118,16 @@ def with_options(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return options
 
 
-def target_of(options: Mapping[str, Any]) -> tuple[str, int]:
-    """The target's name, and the number of its device."""
-    text = options["target"] or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
-    name, colon, number = text.partition(":")
-    if colon and not number.isdecimal():
-        raise ValueError(f'A device is chosen by its number, as in "cuda:1", not {text!r}')
-    return name, int(number or 0)
+def device_of(options: Mapping[str, Any], residents: Mapping[str, str]) -> tuple[str, int]:
+    """The target's name, and the number of its device. `residents` gives the device of each input that has one."""
+    text = options["target"] or next(iter(residents.values()), None) or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
+    if text == "auto":
+        text = next(iter(residents.values()), None) or best_device(options["precision"] == "fp64")
+    name, number = split_id(text)
+    for label, location in residents.items():
+        if location != f"{name}:{number}":
+            raise DeviceError(
+                f'`{label}` is on "{location}", but this call runs on "{name}:{number}".\n'
+                f'  Move it with nabla.array({label}, "{name}:{number}"), or change the target.'
+            )
+    return name, number

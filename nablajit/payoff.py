@@ -18,15 +18,15 @@ from .errors import CompileError, warn
 from .frontend.intrinsics import is_on_path, on_path
 from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
-from .frontend.structure import integer_names
+from .frontend.structure import Resident, integer_names
 from .frontend.tracer import trace_payoff
 from .inspection import Inspection
-from .options import CHOICES, DEFAULT_PATHS, DEFAULTS, path_number, suggestion, with_options
+from .options import CHOICES, DEFAULT_PATHS, DEFAULTS, device_of, path_number, suggestion, with_options
 from .result import Result, Results, Run
 from .runtime.diagnosis import explain
 from .runtime.program import Failure, Job
 from .runtime.target import is_target
-from .specialisation import Specialisation
+from .specialisation import Compiled, Specialisation
 
 _MOST_SPECIALISATIONS = 64
 
@@ -39,6 +39,10 @@ class _Call:
         self.arguments, self.options = payoff._bind(arguments, keywords)
         self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
         self.traced = self.specialisation.traced
+
+    def compiled(self, sampling: bool = False) -> Compiled:
+        residents = {name: given.location for name, given in self.parameters.items() if isinstance(given, Resident)}
+        return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
 
     def job(self, once_if_certain: bool) -> Job:
         options, paths = self.options, self.options["paths"]
@@ -92,7 +96,7 @@ class Payoff:
         options, traced, integers = call.options, call.traced, integer_names(self.__wrapped__)
         if isinstance(options["greeks"], tuple):
             require_known_names(options["greeks"], call.arguments, integers, traced.inputs)
-        compiled, job = call.specialisation.compiled(options), call.job(once_if_certain=True)
+        compiled, job = call.compiled(), call.job(once_if_certain=True)
         try:
             totals = compiled.ready().total(job)
         except Failure as failure:
@@ -131,11 +135,7 @@ class Payoff:
         """Every path's value: a NumPy array for each output, paths first."""
         call = _Call(self, arguments, keywords)
         try:
-            rows = (
-                call.specialisation.compiled(call.options, sampling=True)
-                .ready()
-                .sample(call.job(once_if_certain=False))
-            )
+            rows = call.compiled(sampling=True).ready().sample(call.job(once_if_certain=False))
         except Failure as failure:
             raise call.explained(failure) from None
 
@@ -166,7 +166,7 @@ class Payoff:
             require_known_names(
                 call.options["greeks"], call.arguments, integer_names(self.__wrapped__), call.traced.inputs
             )
-        build = call.specialisation.compiled(call.options).program.build()
+        build = call.compiled().program.build()
         return Inspection(call.traced.function, call.specialisation.simplified, build)
 
     def _replay(self, arguments: Mapping[str, Any], inputs: Any, seed: int, path: int) -> Any:

@@ -11,7 +11,6 @@ from .arguments import is_selected
 from .frontend.tracer import Traced
 from .ir.nodes import F32, F64, Space
 from .ir.site import describe
-from .options import target_of
 from .passes.decisions import jumps
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
@@ -29,7 +28,7 @@ class Compiled:
 
     def ready(self) -> Program:
         if not self.device_checked:
-            self.program.target.require_device(self.program.device)
+            self.program.target.require_device(self.program.device, self.program.recipe.real is F64)
             self.device_checked = True
         return self.program
 
@@ -40,8 +39,7 @@ class Specialisation:
         self.simplified = simplify(traced.function)
         self.programs: dict[object, Compiled] = {}
 
-    def compiled(self, options: Mapping[str, Any], sampling: bool = False) -> Compiled:
-        name, device = target_of(options)
+    def compiled(self, options: Mapping[str, Any], name: str, device: int, sampling: bool) -> Compiled:
         greeks = False if sampling else options["greeks"]
         key = (name, device, options["precision"], options["strict"], greeks and options["mode"], greeks, sampling)
         if key not in self.programs:

@@ -14,6 +14,7 @@ from .chain_rule import ChainRule
 from .checkpoint import add_checkpoints
 from .dead_code import remove_dead_code
 from .draws import expand_draws
+from .emulate_fp64 import emulate_fp64
 from .expand import expand_ops
 from .flatten import flatten_branches
 from .hoist import Omitter, hoist_invariants
@@ -85,7 +86,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         if not recipe.strict:
             path = relax(path, divisions_only=True)
     if not recipe.sampling:
-        path = sum_outputs(path)
+        path = sum_outputs(path, F64 if profile.fp64 else F32)
     stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]
     return Plan(setup, path, pullback, stages)
 
@@ -120,4 +121,6 @@ def lower(function: Function, profile: Profile) -> Function:
             function = tidy(unroll_draw_loops(function))
         function = promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))
     function = flatten_branches(expand_ops(function, profile.native))
+    if not profile.fp64:
+        function = emulate_fp64(remove_dead_code(function))
     return remove_dead_code(hoist_invariants(function, move_loads=False))

@@ -17,8 +17,8 @@ from ..targets.layout import Kernel, Layout, local_buffers
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
 from .launch import Floats, Launch
-from .native import NativeFunction, host_cpu
-from .target import Executable, Flavour, Target
+from .native import NativeFunction, host_cpu, llvm_version
+from .target import Device, Executable, Flavour, Target
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
@@ -33,6 +33,9 @@ def cpu_profile(flavour: Flavour) -> Profile:
 
 class CpuJit(Target):
     name = "cpu-jit"
+
+    def devices(self) -> list[Device]:
+        return [Device("cpu-jit:0", self.name, host_cpu()[0], "cpu", llvm_version(), True)]
 
     def profile(self, flavour: Flavour) -> Profile:
         return cpu_profile(flavour)
@@ -123,4 +126,4 @@ class _Runner:
             self.seconds_per_path = (time.perf_counter() - started) * threads / (end - begin)
 
 
-TARGET = CpuJit()
+CPU_JIT = CpuJit()

@@ -1,131 +1,107 @@
-"""The `cuda` target: one fused kernel, compiled by NVRTC and launched with CuPy."""
+"""The `cuda` and `rocm` targets: the same CUDA-C text, launched with CuPy's build for NVIDIA or for AMD."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import DeviceError
-from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F32, F64, INT, Function, Loop, Space, walk
-from ..ir.profile import Profile
-from ..targets.cuda import emit_cuda, native_ops
-from ..targets.layout import Kernel, Layout
-from .launch import Launch
+from ..ir.nodes import BATCHES, Type
+from ..targets.c_family import THREADS, Dialect
+from ..targets.cuda import cuda_dialect
+from ..targets.layout import Kernel
+from .gpu import Driver, GpuTarget, Scalars
+from .launch import Floats
 from .nvrtc import INSTALL, compile_cuda
-from .target import Executable, Flavour, Target
+from .target import Device, import_driver
 
-_LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
-_MOST_ROW_BYTES = 1 << 27
-_SCRATCH_SHARE = 8  # stored values take at most one part in so many of the device's memory
-_MOST_TILES = 1 << 20
-_GROUPS_PER_PROCESSOR = 16
+# The IR says where to fuse, as for NVRTC.
+HIPRTC_OPTIONS = ("-std=c++17", "-ffp-contract=off")
 
 
-class Cuda(Target):
-    name = "cuda"
-    trial_above = 1 << 28
+class CupyTarget(GpuTarget):
+    full_featured = True
 
-    def profile(self, flavour: Flavour) -> Profile:
-        return Profile(
-            native_ops(flavour.strict), tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 18
-        )
+    def __init__(self, name: str, vendor: str, install: str) -> None:
+        super().__init__()
+        self.name, self.vendor, self.install = name, vendor, install
 
-    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
-        return emit_cuda(function, layout, flavour.real, flavour.strict)
+    def dialect(self, strict: bool) -> Dialect:
+        return cuda_dialect(strict)
 
-    def require_device(self, device: int) -> None:
+    def devices(self) -> list[Device]:
+        runtime = import_driver("cupy", self.name, self.install).cuda.runtime
+        if runtime.is_hip != (self.name == "rocm"):
+            raise DeviceError(f'The "{self.name}" target needs CuPy\'s build for {self.vendor} GPUs.\n  {self.install}')
         try:
-            count = _cupy().cuda.runtime.getDeviceCount()
+            names = [runtime.getDeviceProperties(number)["name"].decode() for number in range(runtime.getDeviceCount())]
         except RuntimeError as error:
-            raise DeviceError(
-                f'The "cuda" target found no usable GPU: {error}\n'
-                '  It needs an NVIDIA GPU and its driver. Without one, use target="cpu-jit".'
-            ) from error
-        if device >= count:
-            raise DeviceError(f'There is no "cuda:{device}". This machine has {count} CUDA device(s), counted from 0.')
+            advice = f'It needs an {self.vendor} GPU and its driver. Without one, use target="cpu-jit".'
+            raise DeviceError(f'The "{self.name}" target found no usable GPU: {error}\n  {advice}') from error
+        driver = f"{self.name} {runtime.driverGetVersion()}"
+        return [
+            Device(f"{self.name}:{number}", self.name, name, "gpu", driver, True) for number, name in enumerate(names)
+        ]
 
-    def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
-        return _Runner(kernel, flavour, device)
-
-
-def _cupy() -> Any:
-    try:
-        import cupy
-    except ImportError as error:
-        raise DeviceError(f'The "cuda" target needs CuPy, which did not load: {error}\n  {INSTALL}') from error
-    return cupy
+    def open(self, device: int) -> Driver:
+        return _CupyDriver(import_driver("cupy", self.name, self.install), f"{self.name}:{device}", device)
 
 
-class _Runner:
-    def __init__(self, kernel: Kernel, flavour: Flavour, device: int) -> None:
-        self.kernel, self.cupy, self.device = kernel, _cupy(), device
-        self.row_size = sum(buffer.static_size or 0 for buffer in kernel.function.buffers(Space.OUTPUT))
-        self.most_rounds = 16 if any(isinstance(each, Loop) for each in walk(kernel.function.body)) else 64
-        with self.on_device() as handle:
-            self.resident_groups = handle.attributes["MultiProcessorCount"] * _GROUPS_PER_PROCESSOR
-            self.scratch_bytes = handle.mem_info[1] // _SCRATCH_SHARE
-            self.module = self.cupy.cuda.function.Module()
-            self.module.load(compile_cuda(kernel.source, handle.compute_capability, flavour.strict))
-            self.run_paths, self.add_tiles = map(self.module.get_function, ("run_paths", "add_tiles"))
+class _CupyDriver(Driver):
+    def __init__(self, cupy: Any, name: str, device: int) -> None:
+        super().__init__()
+        cuda = cupy.cuda
+        self.cupy, self.name, self.number = cupy, name, device
+        self.errors = (
+            cuda.runtime.CUDARuntimeError,
+            cuda.driver.CUDADriverError,
+            cuda.memory.OutOfMemoryError,
+            cuda.compiler.CompileException,
+        )
+        with self.in_use():
+            self.largest_buffer = self.memory = cuda.Device().mem_info[1]
+            self.groups_in_flight = 16 * cuda.Device().attributes["MultiProcessorCount"]
 
     @contextmanager
-    def on_device(self) -> Iterator[Any]:
-        cuda = self.cupy.cuda
-        try:
-            with cuda.Device(self.device) as handle:
-                yield handle
-        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, cuda.memory.OutOfMemoryError) as error:
-            raise DeviceError(f"cuda:{self.device} failed: {error}") from error
+    def in_use(self) -> Iterator[None]:
+        with Driver.in_use(self), self.cupy.cuda.Device(self.number):
+            yield
 
-    def __call__(self, launch: Launch) -> None:
-        with self.on_device():
-            self.run(launch)
+    def allocate(self, size: int) -> Any:
+        return self.cupy.empty(size, np.uint8)
 
-    def run(self, launch: Launch) -> None:
-        cupy, kernel, slots = self.cupy, self.kernel, len(launch.sums)
-        with np.errstate(all="ignore"):
-            inputs = [
-                cupy.asarray(launch.inputs.numbers.astype(type.scalar, copy=False)) if type in kernel.input_types else 0
-                for type in (F64, F32, INT)
-            ]
-        sums, outputs = cupy.zeros(launch.sums.shape), cupy.zeros(launch.outputs.shape)
-        failure = cupy.full(1, -1, np.int64)
-        # A tile's size depends on the number of paths alone, and so does the order of every sum.
-        rounds = min(max(launch.paths >> 21, 1), self.most_rounds)
-        layer = rounds * kernel.lanes * BATCHES  # the positions of one tile for each batch
-        most_layers = max(1, min(_MOST_ROW_BYTES // max(8 * slots, 1), _MOST_TILES) // BATCHES)
-        group_bytes = launch.inputs.scratch_bytes(kernel) * kernel.lanes
-        most_groups = (
-            max(1, min(self.scratch_bytes // group_bytes, self.resident_groups)) if group_bytes else _MOST_TILES
-        )
-        start, layers = 0, -(-2 * min(most_groups, self.resident_groups) // BATCHES)
-        while start < launch.end:
-            started = time.perf_counter()
-            begin, end = max(launch.begin, start), min(launch.end, start + min(layers, most_layers) * layer)
-            tiles = -(-(end - start) // layer) * BATCHES
-            groups = min(tiles, most_groups)
-            rows, scratch = cupy.zeros(tiles * slots), cupy.empty(groups * group_bytes, np.uint8)
-            positions = map(np.uint64, (launch.origin + start, begin - start, end - start))
-            seed = map(np.uint32, (launch.seed & 0xFFFFFFFF, launch.seed >> 32))
-            counts = np.int32(tiles), np.int32(slots)
-            memory = (rows, outputs[(begin - launch.begin) * self.row_size :], scratch, failure)
-            self.run_paths((groups,), (kernel.lanes,), (*inputs, *memory, *positions, *seed, np.int32(rounds), *counts))
-            if slots:
-                self.add_tiles((slots,), (BATCHES,), (rows, sums, *counts))
-            report = int(failure.get()[0])
-            if report != -1:
-                raise PathFailed(kernel.checks[report & 0xFFFFFF], launch.origin + start + (report >> 24))
-            layers = max(1, int(tiles // BATCHES * _LAUNCH_SECONDS / (time.perf_counter() - started)))
-            start = end
-            del rows, scratch, memory  # so that the next launch can reuse them
-        launch.sums += sums.get()
-        if launch.outputs.size:
-            outputs.get(out=launch.outputs)
+    def clear(self, buffer: Any) -> None:
+        buffer.fill(0)
+
+    def write(self, buffer: Any, offset: int, data: NDArray[Any]) -> None:
+        buffer[offset : offset + data.nbytes].set(data.view(np.uint8))
+
+    def read(self, buffer: Any, into: NDArray[Any]) -> None:
+        buffer[: into.nbytes].get(out=into.view(np.uint8))
+
+    def copy(self, source: Any, target: Any, offset: int, size: int) -> None:
+        target[offset : offset + size] = source[:size]
+
+    def compile(self, kernel: Kernel, strict: bool) -> Any:
+        if self.cupy.cuda.runtime.is_hip:
+            module = self.cupy.RawModule(code=kernel.source, options=HIPRTC_OPTIONS)
+        else:
+            module = self.cupy.cuda.function.Module()
+            module.load(compile_cuda(kernel.source, self.cupy.cuda.Device().compute_capability, strict))
+        return module.get_function("run_paths"), module.get_function("add_tiles"), module
+
+    def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
+        program[0]((groups,), (THREADS,), (*buffers, *map(np.uint32, scalars)))
+
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
+        totals = self.cupy.asarray(sums)
+        program[1]((len(sums),), (BATCHES,), (rows, totals, np.uint32(tiles), np.uint32(len(sums))))
+        totals.get(out=sums)
 
 
-TARGET = Cuda()
+CUDA = CupyTarget("cuda", "NVIDIA", INSTALL)
+ROCM = CupyTarget("rocm", "AMD", "Install ROCm, with hipcc on PATH, and the build of CuPy for that version of it.")

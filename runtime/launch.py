@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,9 @@ Floats = NDArray[np.float64]
 class Inputs:
     """A call's arguments, packed as a `Layout` says. `sizes` holds the length of each of the three arrays."""
 
-    def __init__(self, layout: Layout, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, layout: Layout, arguments: Mapping[str, Any], host_reads: Container[str] | None = None) -> None:
+        """An array that is resident on a GPU is left out, unless `host_reads` names it or is None."""
+        self.residents: dict[int, Any] = {}  # by offset
         self.places = places = layout.places
         self.sizes = dict(layout.sizes)
         offsets = []
@@ -31,7 +33,10 @@ class Inputs:
         for name, argument in arguments.items():
             if isinstance(argument, np.ndarray):
                 start = self.offset(name)
-                numbers[start : start + argument.size] = argument.ravel()
+                if home := getattr(argument, "home", None):
+                    self.residents[start] = home
+                if not home or host_reads is None or name in host_reads:
+                    numbers[start : start + argument.size] = argument.ravel()
             else:
                 numbers[places[name].position] = argument
 

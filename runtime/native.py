@@ -31,6 +31,10 @@ def host_cpu() -> tuple[str, str]:
     return _llvm().get_host_cpu_name(), _llvm().get_host_cpu_features().flatten()
 
 
+def llvm_version() -> str:
+    return "LLVM " + ".".join(map(str, _llvm().llvm_version_info))
+
+
 @cache
 def _machine(level: int) -> Any:
     name, features = host_cpu()
@@ -66,7 +70,7 @@ class NativeFunction:
         llvm = _llvm()
         with _lock:
             binary = cached(
-                lambda: _machine(level).emit_object(_parse(source)), source, level, llvm.llvm_version_info, host_cpu()
+                lambda: _machine(level).emit_object(_parse(source)), source, level, llvm_version(), host_cpu()
             )
             builder = llvm.JITLibraryBuilder().add_object_img(binary).add_current_process().export_symbol("kernel")
             self.library = builder.link(_linker(), f"kernel{next(_libraries)}")

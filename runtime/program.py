@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import NablaError, NumericalError
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F64, Function, Space, instructions
+from ..ir.nodes import BATCHES, F64, Function, Space, free_values, instructions
 from ..ir.site import StoreFull, describe
 from ..passes.pipeline import Recipe, lower, make_plan
 from ..passes.tape import CAPACITY, STORED
@@ -41,6 +41,7 @@ class Build:
         self.parts = [(plan.setup, *host), (plan.path, *path), *([(plan.pullback, *host)] if plan.pullback else [])]
         self.layout = Layout(*(function for function, _, _ in self.parts))
         self.capacities = {name: _FIRST_CAPACITY for name in self.layout.places if name.startswith(CAPACITY)}
+        self.host_reads = {value.name for value in free_values(plan.setup.body)}
         self.stores = [buffer for buffer in local_buffers(instructions(plan.path.body)) if buffer.name.endswith(STORED)]
 
     @cached_property
@@ -119,13 +120,15 @@ class _Run:
 
     def adapt(self, launch: Launch) -> Totals | None:
         """The launch's totals, or None after changing what made them unreliable."""
-        totals = Totals(launch, self.shift, self.seconds)
+        fp64 = self.program.build().profile.fp64
+        totals = Totals(launch, self.shift, self.seconds, fp64)
         if not np.isfinite(launch.sums).all() or not np.isfinite(launch.outputs).all():
             if self.careful or not self.program.recipe.inputs:
                 raise NumericalError("Every path's result is finite, but their total or its error overflows.")
             self.careful = True
         elif self.shifts_left and totals.cancels:
-            self.shift, self.shifts_left = totals.values, self.shifts_left - 1
+            self.shift = totals.values if fp64 else totals.values.astype(np.float32).astype(np.float64)
+            self.shifts_left -= 1
         else:
             return totals
         return None
@@ -134,7 +137,7 @@ class _Run:
         failure = None
         while job.paths:
             build = self.program.build(self.careful, self.checkpoints)
-            launch = self.prepare(build, job)
+            launch = self.prepare(build, job, build.host_reads)
             if build.store_bytes(launch.inputs) > build.profile.store_budget and not self.checkpoints:
                 self.checkpoints = True
                 continue
@@ -151,6 +154,8 @@ class _Run:
                 if error.check.fault.exception is StoreFull:
                     self.grow(build, error, launch.inputs)
                     continue
+                if launch.inputs.residents:  # the diagnosis runs on the host
+                    launch = replace(launch, inputs=self.prepare(build, job, None).inputs)
                 failure = Failure(error, build, launch, (job.first_path, error.path, None)[stage])
                 # A lower path may fail too.
                 job = replace(job, paths=error.path - job.first_path if stage == 1 else 0)
@@ -162,10 +167,10 @@ class _Run:
             raise failure
         return launch
 
-    def prepare(self, build: Build, job: Job) -> Launch:
+    def prepare(self, build: Build, job: Job, host_reads: Container[str] | None) -> Launch:
         sampling = self.program.recipe.sampling
         inputs = Inputs(
-            build.layout, {**job.arguments, **build.capacities, **({} if sampling else {SHIFT: self.shift})}
+            build.layout, {**job.arguments, **build.capacities, **({} if sampling else {SHIFT: self.shift})}, host_reads
         )
         slots, row = inputs.sizes[Space.SUM], inputs.sizes[Space.OUTPUT]
         if slots * BATCHES * 8 > _MOST_SUM_BYTES:

@@ -19,7 +19,7 @@ from ..ir.profile import Profile
 from ..targets.layout import Kernel, Layout, local_buffers
 from .cpu import cpu_profile
 from .launch import Floats, Launch
-from .target import Executable, Flavour, Target
+from .target import Device, Executable, Flavour, Target
 
 _MOST_PATHS = 1 << 14
 _MOST_BYTES = 1 << 27
@@ -32,6 +32,9 @@ class Reference(Target):
     @property
     def host(self) -> Target:
         return self
+
+    def devices(self) -> list[Device]:
+        return [Device("cpu:0", self.name, "reference interpreter", "cpu", f"NumPy {np.__version__}", True)]
 
     def profile(self, flavour: Flavour) -> Profile:
         profile = cpu_profile(flavour)
@@ -78,4 +81,4 @@ def interpreter_arguments(function: Function, launch: Launch, sums: Floats, row:
     return arguments
 
 
-TARGET = Reference()
+REFERENCE = Reference()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from ..errors import DeviceError
 from ..ir.nodes import Function, Type
@@ -28,8 +29,18 @@ class Flavour:
     host: bool = False
 
 
+@dataclass(frozen=True)
+class Device:
+    id: str  # such as "opencl:0"
+    target: str
+    name: str
+    kind: str  # "cpu" or "gpu"
+    driver: str
+    fp64: bool
+
+
 class Target(ABC):
-    """A way to run IR. Only `load` may need a driver or a device."""
+    """A way to run IR. Only `devices` and `load` may need a driver or a device."""
 
     name: str
     # A run of more paths than this is long enough to be worth a trial on its first few.
@@ -49,25 +60,61 @@ class Target(ABC):
     @abstractmethod
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable: ...
 
-    def require_device(self, device: int) -> None:
-        """Raise a `DeviceError` unless the device can be used."""
-        if device:
-            raise DeviceError(f'There is no "{self.name}:{device}". The only such device is "{self.name}:0".')
+    @abstractmethod
+    def devices(self) -> list[Device]:
+        """In the order of their numbers. If the target cannot be used, a `DeviceError` says what to install."""
+
+    def require_device(self, number: int, fp64: bool) -> Device:
+        found = self.devices()
+        if number >= len(found):
+            listed = ", ".join(f'"{each.id}" ({each.name})' for each in found) or "none"
+            raise DeviceError(f'There is no "{self.name}:{number}". This machine has: {listed}.')
+        if fp64 and not found[number].fp64:
+            raise DeviceError(f'"{found[number].id}" ({found[number].name}) has no fp64.\n  Pass precision="fp32".')
+        return found[number]
 
 
-_MODULES = {"cpu": ".reference", "cpu-jit": ".cpu", "cuda": ".cuda"}
-_PLANNED = ("rocm", "opencl", "vulkan", "wgpu", "auto")
+# In the order in which "auto" tries their GPUs.
+_BUILT_IN = {
+    "cpu": ".reference:REFERENCE",
+    "cpu-jit": ".cpu:CPU_JIT",
+    "cuda": ".cuda:CUDA",
+    "rocm": ".cuda:ROCM",
+    "opencl": ".opencl:OPENCL",
+    "vulkan": ".vulkan:VULKAN",
+    "wgpu": ".webgpu:WGPU",
+}
+
+
+def _plug_ins() -> dict[str, Any]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group="nablajit.targets")}
+
+
+def target_names() -> list[str]:
+    return list(_BUILT_IN | _plug_ins())
 
 
 def is_target(text: str) -> bool:
-    return text.partition(":")[0] in (*_MODULES, *_PLANNED)
+    return text.partition(":")[0] in (*_BUILT_IN, "auto")
 
 
+@cache
 def find_target(name: str) -> Target:
-    known = ", ".join(f'"{each}"' for each in _MODULES)
-    if name in _PLANNED:
-        raise DeviceError(f'This version of nablajit has no "{name}" target. It has {known}.')
-    if name not in _MODULES:
-        raise ValueError(f"Unknown target {name!r}. The targets are {known}.")
-    target: Target = import_module(_MODULES[name], __package__).TARGET
-    return target
+    if name in _BUILT_IN:
+        module, _, attribute = _BUILT_IN[name].partition(":")
+        return cast(Target, getattr(import_module(module, __package__), attribute))
+    if name not in _plug_ins():
+        raise ValueError(f"Unknown target {name!r}. The targets are {', '.join(map(repr, target_names()))} and 'auto'.")
+    try:
+        return cast(Target, _plug_ins()[name].load())
+    except ImportError as error:
+        raise DeviceError(f'The package that adds the "{name}" target did not load: {error}') from error
+
+
+def import_driver(module: str, target: str, advice: str) -> Any:
+    try:
+        return import_module(module)
+    except (ImportError, OSError) as error:
+        raise DeviceError(f'The "{target}" target needs {module}, which did not load: {error}\n  {advice}') from error

@@ -6,19 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
+from ..errors import DeviceError
 from ..ir.nodes import BATCHES
 from ..passes.adjoint import derivative_name
-from ..passes.totals import SQUARES, VALUES
+from ..passes.totals import COUNT, SQUARES, VALUES
 from .launch import Floats, Launch
 
 _BATCH_NUMBERS = np.arange(BATCHES)
 
 
 class Totals:
-    def __init__(self, launch: Launch, shift: Floats, seconds: float) -> None:
+    def __init__(self, launch: Launch, shift: Floats, seconds: float, fp64: bool) -> None:
         self.launch, self.seconds = launch, seconds
         self.paths = paths = launch.paths
         self.outputs = len(shift)
+        counted = launch.sums[launch.inputs.offset(COUNT)].sum()
+        if counted != float(paths):
+            raise DeviceError(f"The device's sums hold {counted:,.0f} paths, not {paths:,}. Its driver is at fault.")
         with np.errstate(all="ignore"):
             self.means = launch.sums.sum(axis=1) / paths
             centred, squares = (self.part(self.means, name, 1) for name in (VALUES, SQUARES))
@@ -26,7 +30,8 @@ class Totals:
             variances = np.maximum(squares - centred * centred, 0)
             self.errors = np.sqrt(variances / (paths - 1)) if paths > 1 else np.full(self.outputs, np.nan)
             # With a mean that dwarfs the spread, the variance is the difference of two nearly equal numbers.
-            self.cancels = paths > 1 and bool((centred * centred > 1e8 * variances + 1e-26 * shift * shift).any())
+            ratio, floor = (1e8, 1e-26) if fp64 else (100, 1e-13)
+            self.cancels = paths > 1 and bool((centred * centred > ratio * variances + floor * shift * shift).any())
 
     def part(self, slots: Floats, name: str, size: int) -> Floats:
         start = self.launch.inputs.offset(name)

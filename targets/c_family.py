@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.resources import files
+from string import Template
+from textwrap import indent
 
 from ..ir import ops
 from ..ir.nodes import (
+    BATCHES,
     BOOL,
     DERIVATIVE,
     F32,
@@ -27,43 +31,95 @@ from ..ir.nodes import (
     Value,
     instructions,
 )
-from .layout import Layout, local_buffers
+from .layout import Kernel, Layout, local_buffers
 
+THREADS = 128  # in a work-group: the most that every Vulkan device allows
 # A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
 _PRIVATE_BYTES = 1024
-_PRIVATE_SUMS = 4096
+_PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
+
+Spellings = dict[str | tuple[str, Type], str]
+
+INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+INFIX |= {"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"}
+COMMON: Spellings = {
+    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in INFIX.items()},
+    **{name: name for name in ("path_low", "path_high", "seed_low", "seed_high")},
+    ("min", INT): "min({0}, {1})",
+    ("max", INT): "max({0}, {1})",
+    "neg": "-{0}",
+    "not": "!{0}",
+    "select": "{0} ? {1} : {2}",
+    "quotient": "{0} / max({1}, 1u)",
+}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """`spellings` maps an op's name, or its name and its last operand's type, to a format of its operands."""
+    """`spellings` maps an op's name, or its name and its last operand's type, to a format of its operands.
 
+    The other formats take `type`, `name`, `value` and the like by name.
+    """
+
+    frame: str  # the file that the body goes into
     types: Mapping[Type, str]
     spellings: Mapping[str | tuple[str, Type], str]
+    suffixes: Mapping[Type, str] = field(default_factory=lambda: {F32: "f", WORD: "u"})
+    constant: str = "const {type} {name} = {value};"
+    variable: str = "{type} {name} = {value};"
+    array: str = "{type} {name}[{size}];"
+    sum_array: str = "{type} {name}[{size}];"
+    cast: str = "({type})({value})"
+    scratch_load: str = "SCRATCH({type}, {name}, {index})"
+    scratch_store: str = "SCRATCH({type}, {name}, {index}) = {value};"
+    fail: str = "FAIL({number});"
+
+    def native_ops(self, fp64: bool) -> frozenset[tuple[str, Type]]:
+        return frozenset(key for key in self.spellings if isinstance(key, tuple) and (fp64 or key[1] is not F64))
+
+
+def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool) -> Kernel:
+    """Sums and outputs have type `wide`. Without `atomics`, a thread's scratch memory starts with its own sums."""
+    body = _Body(function, layout, dialect, real, wide, atomics)
+    pieces = {
+        name: indent("\n".join(getattr(body, name)), "  ")
+        for name in ("sums", "prologue", "open_sums", "lines", "close_sums")
+    }
+    source = Template(files(__package__).joinpath(dialect.frame).read_text(encoding="utf-8")).substitute(
+        pieces,
+        real=dialect.types[real],
+        wide=dialect.types[wide],
+        fp64=int(wide is F64),
+        atomics=int(atomics),
+        threads=THREADS,
+        batches=BATCHES,
+        row_size=body.output_size,
+        pool=16384 // real.size if body.scatters else 1,
+    )
+    return Kernel(
+        function, layout, source, THREADS, body.checks, body.scratch, frozenset(body.input_types), wide, atomics
+    )
 
 
 def _size_of(parameter: Value) -> float:
     return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
 
 
-def _is_derivative(sums: Buffer) -> bool:
-    return sums.name.startswith(DERIVATIVE)
+class _Body:
+    """The pieces that a kernel's frame is filled with. No name or text from the payoff appears in them."""
 
-
-class Body:
-    """The pieces that a kernel's frame is filled with. No name or text from the payoff appears in them.
-
-    The frame supplies `inputs_TYPE`, and the macros SCRATCH, SCATTER, SCATTER_WIDE, STAGE, OUTPUT and FAIL.
-    """
-
-    def __init__(self, function: Function, layout: Layout, dialect: Dialect, real: Type) -> None:
-        self.layout, self.dialect, self.real = layout, dialect, real
+    def __init__(
+        self, function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool
+    ) -> None:
+        self.layout, self.dialect, self.real, self.wide, self.atomics = layout, dialect, real, wide, atomics
         self.names: dict[Value, str] = {}
         self.checks: list[Instruction] = []
         self.scratch: list[tuple[Buffer, int]] = []
+        self.scratch_end = "0" if atomics else "SUM_BYTES"
         self.private: set[Buffer] = set()
         self.input_types: set[Type] = set()
-        self.scatters = False
+        self.scatters: set[Buffer] = set()
+        self.sums: list[str] = []  # the declarations of a thread's sums
         self.prologue: list[str] = []  # once for a thread
         self.open_sums: list[str] = []  # before a thread's run of paths
         self.close_sums: list[str] = []  # after it
@@ -73,7 +129,10 @@ class Body:
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)
-        self.declare_locals(local_buffers(instructions(function.body)))
+        for buffer in local_buffers(instructions(function.body)):
+            self.declare_memory(
+                buffer, self.lines, dialect.array, (buffer.static_size or math.inf) * buffer.type.size <= _PRIVATE_BYTES
+            )
         self.emit_block(function.body)
 
     def name(self, value: Value) -> str:
@@ -87,56 +146,78 @@ class Body:
                 "NOT_A_NUMBER" if math.isnan(number) else "INFINITE" if number > 0 else "-INFINITE", value.type
             )
         text = "-2147483647 - 1" if value.type is INT and number == -(2**31) else repr(number)
-        text += {F32: "f", WORD: "u"}.get(value.type, "")
+        text += self.dialect.suffixes.get(value.type, "")
         return f"({text})" if text.startswith("-") else text
 
     def cast(self, text: str, type: Type) -> str:
-        return f"({self.dialect.types[type]})({text})"
+        return self.dialect.cast.format(type=self.dialect.types[type], value=text)
+
+    def declaration(self, form: str, type: Type, name: str, value: object) -> str:
+        return form.format(type=self.dialect.types[type], name=name, value=value, size=value)
 
     def input(self, position: object, type: Type) -> str:
-        self.input_types.add(type if type.is_real else INT)
-        return (
-            f"inputs_{type.value}[{position}]" if type.is_real else f"inputs_i32[{position}]" + " != 0" * (type is BOOL)
-        )
+        # Words are the halves of the fp64 inputs.
+        self.input_types.add(F64 if type is WORD else INT if type is BOOL else type)
+        if type is WORD or type is F64:
+            return f"inputs_wide[{position}]"
+        return f"inputs_i32[{position}] != 0" if type is BOOL else f"inputs_{type.value}[{position}]"
 
     def declare_parameter(self, parameter: Value) -> None:
-        place, name = self.layout.places[parameter.name], self.name(parameter)
+        place, name, constant = self.layout.places[parameter.name], self.name(parameter), self.dialect.constant
         if not isinstance(parameter, Buffer):
             self.prologue.append(
-                f"const {self.dialect.types[parameter.type]} {name} = {self.input(place.position, parameter.type)};"
+                self.declaration(constant, parameter.type, name, self.input(place.position, parameter.type))
             )
             return
-        size = parameter.static_size
-        taken = sum(buffer.static_size or 0 for buffer in self.private)
-        if parameter.space is Space.SUM and size is not None and taken + size <= _PRIVATE_SUMS:
-            # Short runs of derivatives are summed in the path's precision; the squares of values need more.
-            type = self.dialect.types[self.real if _is_derivative(parameter) else F64]
-            self.private.add(parameter)
-            self.open_sums += [f"{type} {name}[{size}];", f"for (int i = 0; i < {size}; i++) {name}[i] = 0;"]
-            self.close_sums.append(f"for (int i = 0; i < {size}; i++) STAGE({place.position} + i, {name}[i]);")
-        else:
-            self.scatters |= parameter.space is Space.SUM
-            self.prologue.append(
-                f"const int {name} = {self.input(place.position, INT) if place.indirect else place.position};"
-            )
+        offset = self.input(place.position, INT) if place.indirect else place.position
+        size = _size_of(parameter)
+        if parameter.space is not Space.SUM or size + sum(map(_size_of, self.private)) > _PRIVATE_SUMS[self.atomics]:
+            self.scatters |= {parameter} if parameter.space is Space.SUM else set()
+            self.prologue.append(self.declaration(constant, INT, name, offset))
+            return
+        self.declare_memory(parameter, self.sums, self.dialect.sum_array, private=True)
+        each = f"for ({self.declaration(self.dialect.variable, INT, 'i', 0)} i < {size}; i++)"
+        self.open_sums.append(f"{each} {{ {name}[i] = {self.cast('0', self.element_type(parameter))}; }}")
+        self.close_sums.append(f"{each} {{ STAGE({offset} + i, {self.cast(f'{name}[i]', self.wide)}); }}")
 
-    def declare_locals(self, buffers: Iterable[Buffer]) -> None:
-        free = "0"
-        for buffer in buffers:
-            name, size = self.name(buffer), buffer.static_size
-            if size is not None and size * buffer.type.size <= _PRIVATE_BYTES:
-                self.private.add(buffer)
-                self.lines.append(f"{self.dialect.types[buffer.type]} {name}[{max(size, 1)}];")
-            else:
-                self.scratch.append((buffer, buffer.type.size))
-                self.prologue.append(f"const int {name} = {free};")
-                free = f"{name} + ({self.name(buffer.length)} * {buffer.width * buffer.type.size} + 63) / 64 * 64"
+    def element_type(self, buffer: Buffer) -> Type:
+        if buffer.space is Space.LOCAL:
+            return buffer.type
+        # Short runs of derivatives are summed in the path's precision; the squares of values need more.
+        return self.real if buffer.space is Space.SUM and buffer.name.startswith(DERIVATIVE) else self.wide
+
+    def declare_memory(self, buffer: Buffer, lines: list[str], form: str, private: bool) -> None:
+        name, type = self.name(buffer), self.element_type(buffer)
+        if private:
+            self.private.add(buffer)
+            lines.append(self.declaration(form, type, name, buffer.static_size))
+            return
+        size = max(type.size, 4)
+        self.scratch.append((buffer, size))
+        self.prologue.append(self.declaration(self.dialect.constant, INT, name, self.scratch_end))
+        self.scratch_end = f"{name} + ({self.name(buffer.length)} * {buffer.width * size} + 63) / 64 * 64"
+
+    def read(self, buffer: Buffer, index: str) -> str:
+        name = self.name(buffer)
+        if buffer in self.private:
+            return f"{name}[{index}]"
+        if buffer.space in (Space.OUTPUT, Space.OWN):
+            return f"outputs[output_row + {name} + {index}]"
+        return self.dialect.scratch_load.format(
+            type=self.dialect.types[self.element_type(buffer)], name=name, index=index
+        )
+
+    def write(self, buffer: Buffer, index: str, value: str) -> str:
+        if buffer in self.private or buffer.space in (Space.OUTPUT, Space.OWN):
+            return f"{self.read(buffer, index)} = {value};"
+        type = self.dialect.types[self.element_type(buffer)]
+        return self.dialect.scratch_store.format(type=type, name=self.name(buffer), index=index, value=value)
 
     def add(self, line: str) -> None:
         self.lines.append(self.indent + line)
 
-    def declare(self, value: Value, text: str | None = None, qualifier: str = "") -> None:
-        self.add(f"{qualifier}{self.dialect.types[value.type]} {self.name(value)}" + (f" = {text};" if text else ";"))
+    def declare(self, form: str, value: Value, text: str) -> None:
+        self.add(self.declaration(form, value.type, self.name(value), text))
 
     def emit_nested(self, block: Block, assignments: Iterable[tuple[Value, Value]]) -> None:
         self.indent += "  "
@@ -156,7 +237,7 @@ class Body:
 
     def emit_if(self, statement: If) -> None:
         for merge in statement.merges:
-            self.declare(merge.result)
+            self.declare(self.dialect.variable, merge.result, self.cast("0", merge.result.type))
         self.add(f"if ({self.name(statement.condition)}) {{")
         self.emit_nested(statement.then, ((merge.result, merge.then) for merge in statement.merges))
         if statement.otherwise or statement.merges:
@@ -165,45 +246,41 @@ class Body:
         self.add("}")
 
     def emit_loop(self, loop: Loop) -> None:
-        index, count = self.name(loop.index), self.name(loop.count)
+        index, count, variable = self.name(loop.index), self.name(loop.count), self.dialect.variable
         for carried in loop.carried:
-            self.declare(carried.result, self.name(carried.initial))
+            self.declare(variable, carried.result, self.name(carried.initial))
         if loop.descending:
-            self.add(f"for (int {index} = max({count}, 0) - 1; {index} >= 0; {index}--) {{")
+            self.add(
+                f"for ({self.declaration(variable, INT, index, f'max({count}, 0) - 1')} {index} >= 0; {index}--) {{"
+            )
         else:
-            self.add(f"for (int {index} = 0; {index} < {count}; {index}++) {{")
+            self.add(f"for ({self.declaration(variable, INT, index, 0)} {index} < {count}; {index}++) {{")
         self.indent += "  "
         for carried in loop.carried:
-            self.declare(carried.parameter, self.name(carried.result), "const ")
+            self.declare(self.dialect.constant, carried.parameter, self.name(carried.result))
         self.indent = self.indent[:-2]
         self.emit_nested(loop.body, ((carried.result, carried.next) for carried in loop.carried))
         if loop.proceed is not TRUE:
-            self.add(f"  if (!{self.name(loop.proceed)}) break;")
+            self.add(f"  if (!{self.name(loop.proceed)}) {{ break; }}")
         self.add("}")
-
-    def element(self, buffer: Buffer, index: str) -> str:
-        name = self.name(buffer)
-        if buffer in self.private:
-            return f"{name}[{index}]"
-        if buffer.space is Space.LOCAL:
-            return f"SCRATCH({self.dialect.types[buffer.type]}, {name}, {index})"
-        return f"OUTPUT({self.output_size}, {name} + {index})"
 
     def emit_instruction(self, instruction: Instruction) -> None:
         op, result = instruction.op, instruction.result
         operands = [self.name(operand) for operand in instruction.operands]
         if op is ops.CHECK:
-            self.add(f"if (!{operands[0]}) FAIL({len(self.checks)});")
+            self.add(f"if (!{operands[0]}) {{ {self.dialect.fail.format(number=len(self.checks))} }}")
             self.checks.append(instruction)
         elif result is None:
-            buffer = instruction.buffer
-            if buffer.space is Space.SUM and buffer not in self.private:
-                macro = "SCATTER" if _is_derivative(buffer) else "SCATTER_WIDE"
-                self.add(f"{macro}({operands[0]} + {operands[1]}, {operands[2]});")
-            else:
-                self.add(f"{self.element(buffer, operands[1])} {'=' if op is ops.STORE else '+='} {operands[2]};")
+            buffer, (name, index, value) = instruction.buffer, operands
+            if buffer in self.scatters:
+                macro = "SCATTER" if self.element_type(buffer) is self.real else "SCATTER_WIDE"
+                self.add(f"{macro}({name} + {index}, {value});")
+                return
+            type = self.element_type(buffer)
+            value = value if instruction.operands[2].type is type else self.cast(value, type)
+            self.add(self.write(buffer, index, value if op is ops.STORE else f"{self.read(buffer, index)} + {value}"))
         elif op is not ops.ALLOCATE:
-            self.declare(result, self.expression(instruction, result.type, operands), "const ")
+            self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
 
     def expression(self, instruction: Instruction, type: Type, operands: list[str]) -> str:
         op, spellings = instruction.op, self.dialect.spellings
@@ -211,7 +288,7 @@ class Body:
             return self.cast(operands[0], type)
         if op is ops.LOAD:
             if instruction.buffer.space is Space.INPUT:
-                return self.input(" + ".join(operands), type)
-            return self.element(instruction.buffer, operands[1])
+                return self.input(f"{'2 * ' * (type is WORD)}{operands[0]} + {operands[1]}", type)
+            return self.read(instruction.buffer, operands[1])
         typed = spellings.get((op.name, instruction.operands[-1].type)) if operands else None
         return (typed or spellings[op.name]).format(*operands)

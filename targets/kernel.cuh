@@ -2,100 +2,147 @@
 // sums to a row of its own, and `add_tiles` adds the rows in order, so how launches are cut changes no bit.
 
 typedef $real real;
+typedef $wide wide;  // of sums and outputs
 typedef unsigned long long u64;
 
+#define FP64 $fp64
+#define ATOMICS $atomics  // whether reals can be added atomically
 #define THREADS $threads
 #define BATCHES $batches
 #define POOL $pool  // slots of scattered sums that are kept in shared memory
 #define STAGED 8    // slots that the threads add up together in one go
-#define NO_FAILURE 0xFFFFFFFFFFFFFFFFull
+#define NO_FAILURE 0xFFFFFFFFu
 #define INFINITE __int_as_float(0x7F800000)
 #define NOT_A_NUMBER __int_as_float(0x7FC00000)
 #define DEVICE static __device__ __forceinline__
-
-DEVICE float power_of_twof(float k) { return __int_as_float(__float_as_int(k + 8388735.0f) << 23); }
-DEVICE double power_of_two(double k) { return __hiloint2double(__double2loint(k + 4503599627371519.0) << 20, 0); }
+// Marks a pointer into the device's memory, which OpenCL needs to know.
+#define IN_GLOBAL
 
 // Counting from the bits of sqrt(1/2) puts the mantissa in [sqrt(1/2), sqrt(2)).
+DEVICE float power_of_twof(float k) { return __int_as_float(__float_as_int(k + 8388735.0f) << 23); }
 DEVICE int shifted_bitsf(float x) { return __float_as_int(x) - 0x3F3504F3; }
-DEVICE long long shifted_bits(double x) { return __double_as_longlong(x) - 0x3FE6A09E667F3BCDll; }
 DEVICE float exponentf(float x) { return (float)(shifted_bitsf(x) >> 23); }
-DEVICE double exponent(double x) { return (double)(int)(shifted_bits(x) >> 52); }
 DEVICE float mantissaf(float x) { return __int_as_float((shifted_bitsf(x) & 0x7FFFFF) + 0x3F3504F3); }
-DEVICE double mantissa(double x) {
-  return __longlong_as_double((shifted_bits(x) & 0xFFFFFFFFFFFFFll) + 0x3FE6A09E667F3BCDll);
-}
+
+#if FP64
+typedef double wide_input;
+#define ROOT_HALF 0x3FE6A09E667F3BCDul
+DEVICE u64 bits_of(double x) { return (u64)__double_as_longlong(x); }
+DEVICE double power_of_two(double k) { return __longlong_as_double(bits_of(k + 4503599627371519.0) << 52); }
+DEVICE double exponent(double x) { return (double)((int)((bits_of(x) - ROOT_HALF) >> 32) >> 20); }
+DEVICE double mantissa(double x) { return __longlong_as_double(((bits_of(x) - ROOT_HALF) << 12 >> 12) + ROOT_HALF); }
+#else
+typedef unsigned wide_input;  // the halves of an fp64 number
+#endif
 
 // The hardware's logarithm may stray above 0 just below 1.
 DEVICE float draw_radiusf(float word) { return sqrtf(fabsf(1.38629436f * __log2f(fmaf(word, 0x1p-32f, 0x1p-33f)))); }
 // Half a turn less than the draw's angle: the hardware's sine is accurate within [-pi, pi].
 DEVICE float draw_anglef(float word) { return fmaf(word, 6.28318531f * 0x1p-32f, -3.14159265f); }
 
+#if ATOMICS
 // Adds up each staged slot over the threads, in a fixed order.
-static __device__ __noinline__ void add_staged(double *staged, const int *staged_slots, int count, double *row) {
+static __device__ __noinline__ void add_staged(
+    wide *staged, const int *staged_slots, int count, IN_GLOBAL wide *row) {
   const int helpers = THREADS / STAGED;
   const int which = threadIdx.x / helpers, part = threadIdx.x % helpers;
-  double *numbers = staged + which * THREADS;
+  wide *numbers = staged + which * THREADS;
   __syncthreads();
   if (which < count)
     for (int i = 1; i < STAGED; i++) numbers[part] += numbers[part + i * helpers];
   __syncthreads();
   if (which < count && part == 0) {
-    double total = 0;
+    wide total = 0;
     for (int i = 0; i < helpers; i++) total += numbers[i];
     row[staged_slots[which]] = total;
   }
   __syncthreads();
 }
 
-#define STAGE(slot, value) { \
-    staged[staged_count * THREADS + threadIdx.x] = value; \
-    if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
-    if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; } }
-#define SCATTER_WIDE(slot, value) atomicAdd(row + (slot), (double)value)
+#define STAGE(slot, value) \
+  staged[staged_count * THREADS + threadIdx.x] = value; \
+  if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
+  if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
+#define SCATTER_WIDE(slot, value) atomicAdd(row + (slot), (wide)value)
 #define SCATTER(slot, value) if (slot < POOL) atomicAdd(pool + (slot), (real)value); else SCATTER_WIDE(slot, value)
+#else
+// Each thread's scratch memory starts with its own copy of every sum.
+#define SUM_BYTES (int)((slots * sizeof(wide) + 63) / 64 * 64)
+#define STAGE(slot, value) SCRATCH(wide, 0, (slot)) = value
+#define SCATTER(slot, value) SCRATCH(wide, 0, (slot)) += value
+#endif
 // Threads interleave their scratch memory, so that neighbours touch neighbouring addresses.
-#define SCRATCH(type, offset, index) ((type *)(scratch + offset * all_threads))[index * all_threads + thread]
-#define OUTPUT(size, index) outputs[(position - begin) * size + index]
-#define FAIL(check) { atomicMin(failure, position << 24 | check); goto abandoned; }
+#define SCRATCH(type, offset, index) ((IN_GLOBAL type *)(scratch + offset * all_threads))[index * all_threads + thread]
+// The lowest failing position, and the check of some failing path. `failure[3]` counts the finished paths.
+#define FAIL(check) atomicMin(failure, position); failure[1] = check; goto abandoned
 
 // Position 0 is the path numbered `origin`, a multiple of BATCHES. Each thread of a tile runs `rounds` paths.
 extern "C" __global__ void __launch_bounds__(THREADS) run_paths(
-    const double *__restrict__ inputs_f64, const float *__restrict__ inputs_f32, const int *__restrict__ inputs_i32,
-    double *rows, double *outputs, char *scratch, u64 *failure,
-    u64 origin, u64 begin, u64 end, unsigned seed_low, unsigned seed_high, int rounds, int tiles, int slots) {
-  __shared__ double staged[STAGED * THREADS];
+    IN_GLOBAL const wide_input *__restrict__ inputs_wide, IN_GLOBAL const float *__restrict__ inputs_f32,
+    IN_GLOBAL const int *__restrict__ inputs_i32, IN_GLOBAL wide *rows, IN_GLOBAL wide *outputs,
+    IN_GLOBAL char *scratch, IN_GLOBAL unsigned *failure, unsigned origin_low, unsigned origin_high, unsigned begin,
+    unsigned end, unsigned seed_low, unsigned seed_high, unsigned rounds, unsigned tiles, unsigned slots,
+    unsigned first_tile) {
+#if ATOMICS
+  __shared__ wide staged[STAGED * THREADS];
   __shared__ int staged_slots[STAGED];
   __shared__ real pool[POOL];
+#endif
   const u64 all_threads = (u64)gridDim.x * THREADS, thread = (u64)blockIdx.x * THREADS + threadIdx.x;
 $prologue
-  for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-    double *row = rows + (u64)tile * slots;
+$sums
+  unsigned finished = 0;
+  for (unsigned tile = first_tile + blockIdx.x; tile < tiles; tile += gridDim.x) {
+    IN_GLOBAL wide *row = rows + (u64)tile * slots;
+    const unsigned first = tile / BATCHES * rounds * THREADS * BATCHES + tile % BATCHES;
+    unsigned position = first + threadIdx.x * BATCHES;
+    const bool busy = position < end;
+#if ATOMICS
     int staged_count = 0;
-    for (int i = threadIdx.x; i < min(slots, POOL); i += THREADS) pool[i] = 0;
+    for (unsigned i = threadIdx.x; i < slots && i < POOL; i += THREADS) pool[i] = 0;
     __syncthreads();
+#else
+    for (unsigned i = 0; busy && i < slots; i++) SCRATCH(wide, 0, i) = 0;
+#endif
 $open_sums
-    u64 position = ((u64)(tile / BATCHES) * rounds * THREADS + threadIdx.x) * BATCHES + tile % BATCHES;
-    const u64 tile_end = position + (u64)rounds * THREADS * BATCHES;
-    const u64 last = *(volatile u64 *)failure != NO_FAILURE ? 0 : tile_end < end ? tile_end : end;
+    const bool stopped = *(IN_GLOBAL volatile unsigned *)failure != NO_FAILURE;
+    const unsigned last = stopped ? 0 : min(position + rounds * THREADS * BATCHES, end);
     for (position += position < begin ? THREADS * BATCHES : 0; position < last; position += THREADS * BATCHES) {
-      const unsigned path_low = (unsigned)(origin + position), path_high = (unsigned)((origin + position) >> 32);
-$body
+      const unsigned path_low = origin_low + position, path_high = origin_high + (path_low < origin_low);
+      const u64 output_row = (u64)(position - begin) * $row_size;
+$lines
+      finished++;
     }
-  abandoned:
+  abandoned:;
 $close_sums
+#if ATOMICS
     add_staged(staged, staged_slots, staged_count, row);
-    if (POOL > 1)
-      for (int i = threadIdx.x; i < min(slots, POOL); i += THREADS) row[i] += pool[i];
+    for (unsigned i = threadIdx.x; POOL > 1 && i < slots && i < POOL; i += THREADS) row[i] += pool[i];
+#endif
   }
+  if (finished) atomicAdd(failure + 3, finished);
 }
 
+#if ATOMICS
 // sums[slot, batch] += rows[tile, slot], over the tiles of each batch in order.
-extern "C" __global__ void add_tiles(const double *__restrict__ rows, double *sums, int tiles, int slots) {
-  const u64 cell = (u64)blockIdx.x * blockDim.x + threadIdx.x;
-  if (cell >= (u64)slots * BATCHES) return;
-  const u64 batch = cell / slots, slot = cell % slots;
+extern "C" __global__ void add_tiles(
+    IN_GLOBAL const double *__restrict__ rows, IN_GLOBAL double *sums, unsigned tiles, unsigned slots) {
+  const u64 cell = (u64)blockIdx.x * BATCHES + threadIdx.x, batch = cell / slots, slot = cell % slots;
   double total = sums[slot * BATCHES + batch];
   for (u64 tile = batch; tile < tiles; tile += BATCHES) total += rows[tile * slots + slot];
   sums[slot * BATCHES + batch] = total;
 }
+#else
+// Adds up the threads' own sums, for work-groups that each ran one tile. It is a kernel of its own because
+// PoCL can miscompile a barrier that follows a path.
+extern "C" __global__ void add_threads(
+    IN_GLOBAL const wide *scratch, IN_GLOBAL wide *rows, unsigned end, unsigned rounds, unsigned slots, unsigned first_tile) {
+  const unsigned tile = first_tile + blockIdx.x, first = tile / BATCHES * rounds * THREADS * BATCHES + tile % BATCHES;
+  for (unsigned slot = threadIdx.x; slot < slots; slot += THREADS) {
+    wide total = 0;
+    for (unsigned peer = 0; peer < THREADS && first + peer * BATCHES < end; peer++)
+      total += scratch[((u64)slot * gridDim.x + blockIdx.x) * THREADS + peer];
+    rows[(u64)tile * slots + slot] = total;
+  }
+}
+#endif

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..ir.nodes import Buffer, Function, Instruction, Space, Type, Value
+from ..ir.nodes import F64, Buffer, Function, Instruction, Space, Type, Value
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Kernel:
     checks: list[Instruction] = field(default_factory=list)  # by the number that a failed path reports
     scratch: list[tuple[Buffer, int]] = field(default_factory=list)  # with the bytes that one element takes
     input_types: frozenset[Type] = frozenset()  # the copies of the inputs that it reads
+    wide: Type = F64  # of its sums and outputs
+    atomics: bool = True  # if not, each thread needs scratch memory for its own sums too
 
 
 def local_buffers(instructions: Iterable[Instruction]) -> list[Buffer]:

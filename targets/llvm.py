@@ -34,7 +34,12 @@ from .llvm_values import Mask, Registers, Values, Vectors
 
 def native_ops(strict: bool, host: bool) -> frozenset[tuple[str, Type]]:
     """Set-up and its adjoint (`host`) call the C library for their maths, and never fuse."""
-    names = ["ordered", *(op.name for op in OPS.values() if op.libm and host), *([] if strict or host else ["fma"])]
+    names = [
+        "ordered",
+        "fmod",
+        *(op.name for op in OPS.values() if op.libm and host),
+        *([] if strict or host else ["fma"]),
+    ]
     return frozenset([("min", INT), ("max", INT), *((name, type) for name in names for type in (F32, F64))])
 
 

@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 
@@ -12,12 +13,39 @@ def private_cache(tmp_path_factory):
     os.environ.pop("NABLAJIT_TARGET", None)
 
 
-def usable(name):
+def missing(reason):
+    """CI installs every toolchain, so there a missing one is a failure."""
+    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+def usable(name, fp64=False):
+    # The layers print what they find, which the conformance suite looks for.
+    layers = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"} if name == "vulkan" and os.environ.get("CI") else {}
     try:
-        find_target(name).require_device(0)
-    except nabla.DeviceError:
-        pytest.skip(f"this machine has no {name} device")
+        with mock.patch.dict(os.environ, layers):
+            find_target(name).require_device(0, fp64)
+    except nabla.DeviceError as error:
+        pytest.skip(str(error)) if name in ("cuda", "rocm") else missing(str(error))
     return name
+
+
+GPU_TARGETS = ["cuda", "rocm", "opencl", "vulkan", "wgpu"]
+SETTINGS = [
+    (name, precision) for name in GPU_TARGETS for precision in ("fp64", "fp32") if (name, precision) != ("wgpu", "fp64")
+]
+
+
+@pytest.fixture(params=SETTINGS, ids="-".join)
+def gpu(request, capfd):
+    """The options for each GPU target in each of its precisions."""
+    name, precision = request.param
+    yield {"target": usable(name, precision == "fp64"), "precision": precision}
+    assert "Validation" not in "".join(capfd.readouterr())
+
+
+@pytest.fixture(params=GPU_TARGETS)
+def gpu_target(request):
+    return usable(request.param)
 
 
 @pytest.fixture(params=["cpu", "cpu-jit", "cuda"])

@@ -109,7 +109,7 @@ def run(functions, **changes):
 
 def test_every_pass_has_a_golden_file():
     assert set(map(name_of, FILES)) == set(PASSES)
-    helpers = {"__init__", "chain_rule", "decisions", "invariance", "pipeline", "tape"}
+    helpers = {"__init__", "chain_rule", "decisions", "emulate_fp64", "invariance", "pipeline", "tape"}
     assert {file.stem for file in (ROOT / "passes").glob("*.py")} - helpers == set(PASSES)
 
 

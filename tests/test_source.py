@@ -112,7 +112,8 @@ def test_the_disk_cache_serves_another_process_and_survives_damage(tmp_path, mon
 
 
 def test_importing_loads_no_compiler_or_driver():
-    script = "import sys, nablajit\nprint(list({'llvmlite', 'cupy', 'cuda', 'scipy', 'pandas'} & set(sys.modules)))"
+    heavy = {"llvmlite", "cupy", "cuda", "pyopencl", "vulkan", "wgpu", "scipy", "pandas"}
+    script = f"import sys, nablajit\nprint(list({heavy} & set(sys.modules)))"
     assert python("-c", script) == "[]\n"
 
 

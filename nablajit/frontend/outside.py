@@ -27,6 +27,7 @@ from .structure import (
     is_array,
     is_fixed,
     is_number,
+    is_on_device,
     is_pandas,
     mixes_types,
     nested_kinds,
@@ -303,6 +304,8 @@ def _wrap_array(read: Read, integer: bool) -> Any:
 
 def _require_plain_constant(read: Read, array: Any) -> None:
     """Plain Python gets inputs as plain arrays, but sees constants as they are."""
+    if is_on_device(read.target):
+        refuse(f"`{read.label}` is on a device, so it cannot be a constant", "Pass it as an input.")
     if is_pandas(read.target):
         refuse(
             f"`{read.label}` is a pandas object, whose labels would matter",

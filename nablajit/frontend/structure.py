@@ -21,6 +21,36 @@ def _remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
     return lru_cache(maxsize=256)(function)
 
 
+class Resident(np.ndarray):
+    """The host's copy of an input that lives on `location`. `home` holds it there, if it is nablajit's own."""
+
+    location: str
+    home: Any
+
+    @staticmethod
+    def of(numbers: NDArray[Any], location: str, home: Any = None) -> Resident:
+        resident = numbers.view(Resident)
+        resident.location, resident.home = location, home
+        return resident
+
+
+_DLPACK_TARGETS = {2: "cuda", 13: "cuda", 10: "rocm"}  # by DLPack's number for the kind of memory
+
+
+def is_on_device(thing: object) -> bool:
+    return hasattr(type(thing), "as_resident") or (
+        hasattr(type(thing), "__dlpack__") and not isinstance(thing, np.ndarray)
+    )
+
+
+def _from_device(thing: Any) -> NDArray[Any]:
+    if hasattr(thing, "as_resident"):
+        return thing.as_resident()  # type: ignore[no-any-return]
+    kind, number = thing.__dlpack_device__()
+    numbers = np.from_dlpack(thing, device="cpu")
+    return Resident.of(numbers, f"{_DLPACK_TARGETS[kind]}:{number}") if kind in _DLPACK_TARGETS else numbers
+
+
 def is_number(thing: object) -> bool:
     if type(thing) is float or type(thing) is int:
         return True
@@ -48,7 +78,7 @@ def is_array(thing: object) -> bool:
         if is_named_tuple(type(thing)) or not thing:
             return isinstance(thing, list)
         return all(is_number(item) or isinstance(item, bool | np.bool_) or is_array(item) for item in thing)
-    return (isinstance(thing, np.ndarray) and thing.ndim > 0) or is_pandas(thing)
+    return (isinstance(thing, np.ndarray) and thing.ndim > 0) or is_pandas(thing) or is_on_device(thing)
 
 
 def nested_kinds(thing: Any) -> tuple[str, ...]:
@@ -74,7 +104,7 @@ def to_array(thing: Any, _: object = None) -> NDArray[Any]:
     if isinstance(thing, np.ma.MaskedArray | np.matrix):
         raise ValueError(f"is a {type(thing).__name__}, whose arithmetic is not that of a plain array; use np.asarray")
     try:
-        array = np.asarray(thing)
+        array = _from_device(thing) if is_on_device(thing) else np.asarray(thing)
     except ValueError:
         raise ValueError("is ragged: its rows differ in length") from None
     if array.dtype == object and all(map(is_number, array.flat)):

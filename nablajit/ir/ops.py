@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .nodes import INT, WORD, Value
+from .nodes import INT, WORD, Value, active_builder
 from .op import Gate, Op
 
 
@@ -59,12 +59,32 @@ COPYSIGN: Op = Op(
     (lambda x, sign, _: COPYSIGN(1.0, x) * COPYSIGN(1.0, sign), None),
     spellings=(math.copysign, np.copysign),
 )
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    """Subtracts the divisor's multiples by powers of two, from the largest down. Every step is exact."""
+    builder, size, divisor = active_builder.get(), abs(a), abs(b)
+    valid = FINITE(a) & (divisor > 0)
+
+    def grow(_: Value, state: list[Value]) -> tuple[list[Value], Value]:
+        fits = valid & (state[0] * 2 <= size)
+        return [SELECT(fits, state[0] * 2, state[0])], fits
+
+    def shrink(_: Value, state: list[Value]) -> tuple[list[Value], Value]:
+        rest, multiple = state
+        return [SELECT(multiple <= rest, rest - multiple, rest), multiple * 0.5], valid & (divisor < multiple)
+
+    rest = builder.loop(2200, [size, *builder.loop(2200, [divisor], grow)], shrink)[0]
+    return SELECT(valid, COPYSIGN(rest, a), math.nan)
+
+
 FMOD: Op = Op(
     "fmod",
     "rr>r",
     np.fmod,
     (_one, lambda a, b, rest: -RINT((a - rest) / b)),
     spellings=(math.fmod,),
+    expand=_remainder,
     cost=40,
 )
 

@@ -21,3 +21,5 @@ class Profile:
     # The bytes of stored values that one path may use before the adjoint turns to checkpoints.
     store_budget: int
     expand_draws: bool = True
+    # Without fp64, a work-group's sums are in fp32, and what must keep fp64 is emulated.
+    fp64: bool = True

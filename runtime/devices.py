@@ -1,0 +1,92 @@
+"""Listing devices, choosing one, and keeping arrays on it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import DeviceError
+from ..frontend.structure import Resident, to_array
+from ..ir.nodes import F32, F64, Type
+from .gpu import Driver, GpuTarget, as_type
+from .target import Device, find_target, target_names
+
+
+def devices() -> list[Device]:
+    """Every device that can be used now."""
+    found = []
+    for name in target_names():
+        with suppress(DeviceError):
+            found += find_target(name).devices()
+    return found
+
+
+@cache
+def best_device(fp64: bool) -> str:
+    """The first GPU that offers the precision, and otherwise the CPU."""
+    for name in target_names():
+        with suppress(DeviceError):
+            for device in find_target(name).devices():
+                if device.kind == "gpu" and (device.fp64 or not fp64):
+                    return device.id
+    return "cpu-jit:0"
+
+
+def split_id(text: str) -> tuple[str, int]:
+    name, colon, number = text.partition(":")
+    if colon and not number.isdecimal():
+        raise ValueError(f'A device is chosen by its number, as in "cuda:1", not {text!r}')
+    return name, int(number or 0)
+
+
+class DeviceArray:
+    """An input that stays on a device, so that calls do not send it again. It cannot be changed.
+
+    The host keeps a copy too, for the part of a payoff that is the same on every path.
+    """
+
+    def __init__(self, data: Any, device: str | Device) -> None:
+        text = device.id if isinstance(device, Device) else best_device(fp64=False) if device == "auto" else device
+        name, number = split_id(text)
+        target = find_target(name)
+        fp64 = target.require_device(number, fp64=False).fp64
+        try:
+            self._numbers = np.array(to_array(data))
+        except ValueError as error:
+            raise ValueError(f"The data for nabla.array {error}") from None
+        self._numbers.flags.writeable = False
+        self.device, self.shape, self.size = f"{name}:{number}", self._numbers.shape, self._numbers.size
+        self._buffers: dict[Type, Any] = {}
+        if isinstance(target, GpuTarget):
+            with target.driver(number).in_use():
+                self.on_device(target.driver(number), F64 if fp64 else F32)
+
+    def on_device(self, driver: Driver, type: Type) -> Any:
+        if type not in self._buffers:
+            self._buffers[type] = driver.upload(as_type(self._numbers, type))
+        return self._buffers[type]
+
+    def as_resident(self) -> Resident:
+        return Resident.of(self._numbers, self.device, self if self._buffers else None)
+
+    def on(self, device: str | Device) -> DeviceArray:
+        """A copy on another device."""
+        return DeviceArray(self._numbers, device)
+
+    def numpy(self) -> NDArray[Any]:
+        return self._numbers.copy()
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __repr__(self) -> str:
+        return f"<nablajit array of shape {self.shape} on {self.device}>"
+
+
+def array(data: Any, device: str | Device) -> DeviceArray:
+    """Keep an input on a device. A call with no `target` of its own then runs there."""
+    return DeviceArray(data, device)

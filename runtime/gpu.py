@@ -1,0 +1,250 @@
+"""What all GPU targets share: cutting a run into launches of tiles, on top of a small `Driver` for each API."""
+
+from __future__ import annotations
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import DeviceError
+from ..ir.interpreter import PathFailed
+from ..ir.nodes import BATCHES, F32, F64, INT, Function, Loop, Space, Type, walk
+from ..ir.profile import Profile
+from ..targets.c_family import Dialect, emit_kernel
+from ..targets.layout import Kernel, Layout
+from .launch import Floats, Inputs, Launch
+from .target import Executable, Flavour, Target
+
+_LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
+_MOST_ROW_BYTES = 1 << 26
+_MOST_POSITIONS = 1 << 31
+NO_FAILURE = 0xFFFFFFFF
+
+
+class Scalars(NamedTuple):
+    """A launch's arguments after its buffers, as every kernel's frame declares them: all 32-bit words."""
+
+    origin_low: int
+    origin_high: int
+    begin: int
+    end: int
+    seed_low: int
+    seed_high: int
+    rounds: int
+    tiles: int
+    slots: int
+    first_tile: int = 0
+
+    def pieces(self, groups: int) -> Iterator[tuple[int, Scalars]]:
+        """Cut it into dispatches in which each work-group runs one tile, each with its number of work-groups."""
+        for first in range(0, self.tiles, groups):
+            last = min(first + groups, self.tiles)
+            yield last - first, self._replace(first_tile=first, tiles=last)
+
+
+class Driver(ABC):
+    """One open device. Its commands take effect in order, and a buffer is freed with its last reference."""
+
+    name: str  # for messages
+    errors: tuple[type[Exception], ...] = ()  # those of the API
+    largest_buffer: int  # in bytes
+    memory: int
+    groups_in_flight: int  # enough to fill the device
+    most_rounds = 64  # of paths for one thread
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            except self.errors as error:
+                raise DeviceError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any: ...
+
+    @abstractmethod
+    def clear(self, buffer: Any) -> None: ...
+
+    @abstractmethod
+    def write(self, buffer: Any, offset: int, data: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def read(self, buffer: Any, into: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy(self, source: Any, target: Any, offset: int, size: int) -> None: ...
+
+    @abstractmethod
+    def compile(self, kernel: Kernel, strict: bool) -> Any: ...
+
+    @abstractmethod
+    def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
+        """Run every tile, with scratch memory for `groups` work-groups at a time."""
+
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
+        """Add each tile's row to the sums of its batch, in order."""
+        numbers = self.fetch(rows, tiles * len(sums), wide).reshape(-1, BATCHES, len(sums))
+        sums[:] = np.add.reduce(np.concatenate([sums.T[None], numbers]), axis=0).T
+
+    def buffer(self, size: int) -> Any:
+        if size > self.largest_buffer:
+            raise DeviceError(
+                f"{self.name} allows buffers of {self.largest_buffer >> 20} MB, and this call needs {size >> 20} MB."
+                "\n  Use smaller arrays or fewer Greeks, or another target."
+            )
+        return self.allocate(max(size, 16))  # no API allows an empty one
+
+    def zeros(self, size: int) -> Any:
+        buffer = self.buffer(size)
+        self.clear(buffer)
+        return buffer
+
+    def upload(self, data: NDArray[Any]) -> Any:
+        buffer = self.buffer(data.nbytes)
+        self.write(buffer, 0, data)
+        return buffer
+
+    def fetch(self, buffer: Any, count: int, type: Type) -> NDArray[Any]:
+        numbers = np.empty(count, type.scalar)
+        if count:
+            self.read(buffer, numbers)
+        return numbers
+
+
+def as_type(numbers: NDArray[Any], type: Type) -> NDArray[Any]:
+    with np.errstate(all="ignore"):  # a kernel reads as integers only those inputs that are
+        return np.ascontiguousarray(numbers, type.scalar).reshape(-1)
+
+
+class GpuTarget(Target):
+    trial_above = 1 << 28
+    # Whether fp64 and atomic sums of reals can be taken for granted. If not, an fp32 kernel uses neither.
+    full_featured = False
+
+    def __init__(self) -> None:
+        self.drivers: dict[int, Driver] = {}
+        self.lock = threading.Lock()
+
+    @abstractmethod
+    def dialect(self, strict: bool) -> Dialect: ...
+
+    @abstractmethod
+    def open(self, device: int) -> Driver: ...
+
+    def driver(self, device: int) -> Driver:
+        with self.lock:
+            if device not in self.drivers:
+                self.drivers[device] = self.open(device)
+            return self.drivers[device]
+
+    def wide(self, flavour: Flavour) -> Type:
+        return F64 if self.full_featured else flavour.real
+
+    def profile(self, flavour: Flavour) -> Profile:
+        fp64 = self.wide(flavour) is F64
+        native = self.dialect(flavour.strict).native_ops(fp64)
+        return Profile(native, tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 18, fp64=fp64)
+
+    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
+        return emit_kernel(
+            function, layout, self.dialect(flavour.strict), flavour.real, self.wide(flavour), self.full_featured
+        )
+
+    def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
+        return Runner(self.driver(device), kernel, flavour.strict)
+
+
+class Runner:
+    def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
+        self.driver, self.kernel = driver, kernel
+        self.row_size = sum(buffer.static_size or 0 for buffer in kernel.function.buffers(Space.OUTPUT))
+        loops = any(isinstance(each, Loop) for each in walk(kernel.function.body))
+        self.most_rounds = min(16 if loops else 64, driver.most_rounds)
+        with driver.in_use():
+            self.program = driver.compile(kernel, strict)
+
+    def __call__(self, launch: Launch) -> None:
+        with self.driver.in_use():
+            self.run(launch)
+
+    def send_inputs(self, inputs: Inputs, type: Type) -> Any:
+        """Resident arrays are copied on the device, and only the rest comes from the host."""
+        driver = self.driver
+        if type not in self.kernel.input_types:
+            return driver.buffer(0)
+        buffer, start = driver.buffer(inputs.numbers.size * type.size), 0
+        for offset, array in sorted(inputs.residents.items()):
+            if offset > start:
+                driver.write(buffer, start * type.size, as_type(inputs.numbers[start:offset], type))
+            driver.copy(array.on_device(driver, type), buffer, offset * type.size, array.size * type.size)
+            start = offset + array.size
+        if start < inputs.numbers.size:
+            driver.write(buffer, start * type.size, as_type(inputs.numbers[start:], type))
+        return buffer
+
+    def run(self, launch: Launch) -> None:
+        driver, kernel, slots, wide = self.driver, self.kernel, len(launch.sums), self.kernel.wide
+        inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
+        own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
+        # A tile's size depends on the number of paths alone, and so does the order of every sum.
+        rounds = 1 if self.row_size else min(max(launch.paths >> 21, 1), self.most_rounds)
+        layer = rounds * kernel.lanes * BATCHES  # the positions of one tile for each batch
+        layer_bytes = wide.size * max(slots * BATCHES, self.row_size * layer)
+        most_layers = max(1, min(_MOST_ROW_BYTES // layer_bytes, _MOST_POSITIONS // layer))
+        own_sums = 0 if kernel.atomics else -(-slots * wide.size // 64) * 64
+        group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
+        room = min(driver.largest_buffer, driver.memory // 8)
+        most_groups = max(1, min(room // group_bytes, driver.groups_in_flight)) if group_bytes else 65535
+
+        def run_range(start: int, begin: int, end: int) -> tuple[int, int]:
+            """Returns the lowest failing position that it saw, and the check of some failing path."""
+            tiles = -(-(end - start) // layer) * BATCHES
+            busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
+            groups, origin = min(busy, most_groups), launch.origin + start
+            rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
+            outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
+            buffers = [*inputs, rows, outputs, driver.buffer(groups * group_bytes), driver.upload(report)]
+            (origin_high, origin_low), (seed_high, seed_low) = divmod(origin, 2**32), divmod(launch.seed, 2**32)
+            scalars = Scalars(
+                origin_low, origin_high, begin - start, end - start, seed_low, seed_high, rounds, busy, slots
+            )
+            driver.run_tiles(self.program, groups, buffers, scalars)
+            driver.read(buffers[-1], report)
+            if report[2] != NO_FAILURE:
+                raise DeviceError(
+                    f"{driver.name} cut a loop short: Mesa's software driver allows a path 65,535 loop trips in all."
+                    '\n  Use fewer steps, or target="cpu-jit".'
+                )
+            if report[0] == NO_FAILURE and report[3] != end - begin:
+                raise DeviceError(
+                    f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error."
+                )
+            if slots:
+                driver.add_rows(self.program, rows, tiles, launch.sums, wide)
+            if self.row_size:
+                first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
+                launch.outputs[first : first + count] = driver.fetch(outputs, count, wide)
+            return int(report[0]), int(report[1])
+
+        start, layers = 0, -(-2 * min(most_groups, driver.groups_in_flight) // BATCHES)
+        while start < launch.end:
+            started, layers = time.perf_counter(), min(layers, most_layers)
+            end = min(launch.end, start + layers * layer)
+            position, _ = run_range(start, max(launch.begin, start), end)
+            if position != NO_FAILURE:
+                position += start
+                check = run_range(position - position % BATCHES, position, position + 1)[1]  # alone, to learn its own
+                raise PathFailed(kernel.checks[check], launch.origin + position)
+            start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+        if own is not None:
+            launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)

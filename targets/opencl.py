@@ -1,0 +1,53 @@
+"""OpenCL C, made from the CUDA-C text token by token."""
+
+from __future__ import annotations
+
+import re
+
+from ..errors import DeviceError
+
+_TOKEN = re.compile(r'//.*|#define IN_GLOBAL|extern "C"|long long|\w+\.x\b|__launch_bounds__\(\w+\)|[\w.]+')
+_MATHS = ("sqrt", "floor", "rint", "fabs", "copysign", "fmod", "fma")
+_NAMES = {
+    "#define IN_GLOBAL": "#define IN_GLOBAL __global",
+    'extern "C"': "",
+    "long long": "long",
+    "__global__": "__kernel",
+    "__device__": "",
+    "__forceinline__": "inline",
+    "__noinline__": "",
+    "__restrict__": "restrict",
+    "__launch_bounds__(THREADS)": "__attribute__((reqd_work_group_size(THREADS, 1, 1)))",
+    "__syncthreads": "unused_barrier",  # both are in code for atomic sums of reals, which OpenCL lacks
+    "__shared__": "unused_local",
+    "threadIdx.x": "((unsigned)get_local_id(0))",
+    "blockIdx.x": "((unsigned)get_group_id(0))",
+    "gridDim.x": "((unsigned)get_num_groups(0))",
+    "atomicMin": "atomic_min",
+    "atomicAdd": "atomic_add",
+    "__umulhi": "mul_hi",
+    "__int_as_float": "as_float",
+    "__float_as_int": "as_int",
+    "__double_as_longlong": "as_long",
+    "__longlong_as_double": "as_double",
+    # The accuracy of OpenCL's `native_` functions is up to each vendor.
+    **{f"__{name}f": name for name in ("exp", "log", "log2", "sin", "cos")},
+    "__fdividef": "DIVIDE",
+    **{f"{name}f": name for name in _MATHS},
+}
+_OPENING = """#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define DIVIDE(a, b) ((a) / (b))
+"""
+
+
+def rewrite_for_opencl(source: str) -> str:
+    def translate(found: re.Match[str]) -> str:
+        token = found.group()
+        if token not in _NAMES and (token.startswith(("__", "atomic")) or token.endswith(".x")) and token[0] != "/":
+            raise DeviceError(f"The CUDA name {token} has no OpenCL form in targets/opencl.py")
+        return _NAMES.get(token, token)
+
+    return _OPENING + _TOKEN.sub(translate, source)

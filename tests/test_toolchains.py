@@ -1,0 +1,153 @@
+"""What can be checked with no GPU: the text compiles with each vendor's tools, and CUDA-C runs under a shim."""
+
+import ctypes
+import ctypes.util
+import importlib.util
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import missing
+from random_payoffs import INPUTS, random_payoff
+from support import ROOT
+from test_conformance import assert_agrees
+from workloads import CASES
+
+import nablajit as nabla
+from nablajit.runtime.cuda import HIPRTC_OPTIONS, CupyTarget
+from nablajit.runtime.glslang import compile_glsl
+from nablajit.runtime.gpu import Driver
+from nablajit.runtime.nvrtc import compile_cuda
+from nablajit.runtime.target import Device, find_target
+from nablajit.targets.opencl import rewrite_for_opencl
+
+
+@pytest.fixture
+def nvrtc():
+    if not importlib.util.find_spec("cuda"):
+        missing("NVRTC is not installed")
+
+
+def program(name):
+    return shutil.which(name) or missing(f"{name} is not installed")
+
+
+@pytest.mark.parametrize("options", [{}, {"precision": "fp32"}, {"strict": True, "mode": "adjoint"}], ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_workloads_compile(name, options, nvrtc):
+    payoff, inputs = CASES[name]
+    source = payoff.inspect(**inputs, target="cuda", **options).source
+    assert compile_cuda(source, "90", options.get("strict", False)).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_payoffs_compile(seed, nvrtc):
+    source = random_payoff(seed).inspect(**INPUTS, target="cuda", precision=("fp64", "fp32")[seed % 2]).source
+    assert compile_cuda(source, "75", strict=False).startswith(b"\x7fELF")
+
+
+def test_the_users_names_and_text_never_reach_a_kernel():
+    @nabla.jit
+    def payoff(terms):
+        register = terms["*/ evil\n"] * nabla.normal()
+        assert register < 99, "*/ evil"
+        return register
+
+    for target in ("cuda", "cpu-jit", "opencl", "vulkan", "wgpu"):
+        source = payoff.inspect({"*/ evil\n": 1.0}, target=target, precision="fp32").source
+        assert "evil" not in source and "register =" not in source
+
+
+# In a process of its own, because an old HIPRTC aborts on what it does not know.
+HIPRTC = """import ctypes, sys
+library, program, log = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.create_string_buffer(1 << 20)
+library.hiprtcCreateProgram(ctypes.byref(program), sys.stdin.buffer.read(), b"payoff.cu", 0, None, None)
+options = [option.encode() for option in sys.argv[2:]]
+status = library.hiprtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+library.hiprtcGetProgramLog(program, log)
+sys.exit(status and log.value.decode())
+"""
+
+
+@pytest.mark.parametrize(("precision", "architecture"), [("fp64", "gfx90a"), ("fp32", "gfx1030")])
+@pytest.mark.parametrize("name", CASES)
+def test_the_same_text_compiles_with_hiprtc(name, precision, architecture):
+    library = ctypes.util.find_library("amdhip64") or missing("HIPRTC is not installed")
+    payoff, inputs = CASES[name]
+    source, for_cuda = (payoff.inspect(**inputs, target=each, precision=precision).source for each in ("rocm", "cuda"))
+    assert source == for_cuda
+    command = [sys.executable, "-c", HIPRTC, library, f"--offload-arch={architecture}", *HIPRTC_OPTIONS]
+    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("precision", ["fp64", "fp32"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_spirv_is_valid_and_asks_for_little(name, precision):
+    program("glslangValidator")
+    payoff, inputs = CASES[name]
+    code = compile_glsl(payoff.inspect(**inputs, target="vulkan", precision=precision).source)
+    subprocess.run([program("spirv-val"), "--target-env", "vulkan1.1", "-"], input=code, check=True)
+    text = subprocess.run([program("spirv-dis"), "-"], input=code, capture_output=True).stdout.decode()
+    capabilities = {line.split()[1] for line in text.splitlines() if "OpCapability" in line}
+    assert capabilities == ({"Shader", "Float64"} if precision == "fp64" else {"Shader"})
+
+
+def test_opencl_in_fp32_needs_no_fp64():
+    payoff = nabla.jit(lambda period, n: sum(nabla.normal() * (i * period > 1) for i in range(n)))
+    source = payoff.inspect(0.1, 20, target="opencl", precision="fp32").source
+    expanded = subprocess.run([program("g++"), "-E", "-P", "-"], input=source, capture_output=True, text=True).stdout
+    assert "__kernel" in expanded and "double" not in expanded
+
+
+def test_the_rewrite_refuses_a_name_that_it_does_not_know():
+    with pytest.raises(nabla.DeviceError, match="__shfl_down_sync"):
+        rewrite_for_opencl("x = __shfl_down_sync(0, x, 1);")
+
+
+class ShimDriver(Driver):
+    name, largest_buffer, memory, groups_in_flight = "shim", 1 << 30, 1 << 33, 3
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+
+    def allocate(self, size):
+        return np.full(size, 0xA5, np.uint8)
+
+    def clear(self, buffer):
+        buffer[:] = 0
+
+    def write(self, buffer, offset, data):
+        buffer[offset : offset + data.nbytes] = data.view(np.uint8)
+
+    def read(self, buffer, into):
+        into.view(np.uint8)[:] = buffer[: into.nbytes]
+
+    def copy(self, source, target, offset, size):
+        self.write(target, offset, source[:size])
+
+    def compile(self, kernel, strict):
+        (self.folder / "kernel.cu").write_text(kernel.source)
+        library = self.folder / f"{id(kernel)}.so"
+        flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-ffp-contract=off", f"-I{self.folder}", "-x", "c++"]
+        subprocess.run([program("g++"), *flags, ROOT / "tests/cuda_shim.h", "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+    def run_tiles(self, library, groups, buffers, scalars):
+        pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
+        library.launch(groups, pointers, (ctypes.c_uint32 * len(scalars))(*scalars))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the shim uses ucontext")
+@pytest.mark.parametrize(("name", "precision"), [*((name, "fp64") for name in CASES), ("localvol", "fp32")])
+def test_cuda_text_runs_under_a_shim(name, precision, tmp_path, monkeypatch):
+    shim = CupyTarget("shim", "", "")
+    shim.devices = lambda: [Device("shim:0", "shim", "g++", "cpu", "g++", True)]
+    shim.open = lambda device: ShimDriver(tmp_path)
+    monkeypatch.setattr(
+        "nablajit.specialisation.find_target", lambda each: shim if each == "shim" else find_target(each)
+    )
+    assert_agrees(*CASES[name], {"target": "shim", "precision": precision}, paths=300, first_path=2**32 - 9)
