@@ -11,7 +11,7 @@ from ..targets.shaders import glsl_dialect
 from .glslang import find_glslang
 from .gpu import Driver, GpuTarget
 from .target import Device, import_driver
-from .vulkan_driver import VulkanDriver, compute_family
+from .vulkan_driver import BINDINGS, VulkanDriver, compute_family
 
 _INSTALL = 'Install nablajit with its "vulkan" extra, the Vulkan loader (libvulkan1) and your GPU\'s Vulkan driver.'
 _VERSION = 1 << 22 | 1 << 12  # 1.1
@@ -35,6 +35,8 @@ class Vulkan(GpuTarget):
         except (vk.VkError, vk.VkException) as error:
             raise DeviceError(f'The "vulkan" target found no driver: {type(error).__name__}\n  {_INSTALL}') from error
         facts = vk.vkGetPhysicalDeviceProperties
+        # Vulkan promises only four storage buffers for a shader.
+        found = [each for each in found if facts(each).limits.maxPerStageDescriptorStorageBuffers >= BINDINGS]
         usable = [each for each in found if facts(each).apiVersion >= _VERSION and compute_family(vk, each) is not None]
         order = {vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 0, vk.VK_PHYSICAL_DEVICE_TYPE_CPU: 2}
         return sorted(usable, key=lambda each: order.get(facts(each).deviceType, 1))

@@ -15,7 +15,7 @@ from ..targets.layout import Kernel
 from .glslang import compile_glsl
 from .gpu import Driver, Scalars
 
-_BINDINGS = 7
+BINDINGS = 7
 _PUSHED_BYTES = 40
 _STAGING_BYTES = 1 << 24
 _KEPT_BYTES, _KEPT_BUFFERS = 1 << 22, 64  # small buffers are used again, as allocating is slow
@@ -79,13 +79,13 @@ class VulkanDriver(Driver):
     def create_layouts(self) -> None:
         vk, device = self.vk, self.device
         kind, stage = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_SHADER_STAGE_COMPUTE_BIT
-        bindings = [vk.VkDescriptorSetLayoutBinding(i, kind, 1, stage) for i in range(_BINDINGS)]
+        bindings = [vk.VkDescriptorSetLayoutBinding(i, kind, 1, stage) for i in range(BINDINGS)]
         layouts = [vk.vkCreateDescriptorSetLayout(device, vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings), None)]
         pushed = [vk.VkPushConstantRange(stage, 0, _PUSHED_BYTES)]
         self.layout = vk.vkCreatePipelineLayout(
             device, vk.VkPipelineLayoutCreateInfo(pSetLayouts=layouts, pPushConstantRanges=pushed), None
         )
-        sizes = vk.VkDescriptorPoolCreateInfo(maxSets=1, pPoolSizes=[vk.VkDescriptorPoolSize(kind, _BINDINGS)])
+        sizes = vk.VkDescriptorPoolCreateInfo(maxSets=1, pPoolSizes=[vk.VkDescriptorPoolSize(kind, BINDINGS)])
         wanted = vk.VkDescriptorSetAllocateInfo(
             descriptorPool=vk.vkCreateDescriptorPool(device, sizes, None), pSetLayouts=layouts
         )
@@ -196,7 +196,7 @@ class VulkanDriver(Driver):
         ranges = [vk.VkDescriptorBufferInfo(each.handle, 0, 2**64 - 1) for each in buffers]
         update = vk.VkWriteDescriptorSet(
             dstSet=self.sets[0],
-            descriptorCount=_BINDINGS,
+            descriptorCount=BINDINGS,
             descriptorType=vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
             pBufferInfo=ranges,
         )

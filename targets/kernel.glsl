@@ -68,6 +68,7 @@ void store_double(int offset, int index, double x) {
 }
 uint top(double x) { return unpackDouble2x32(x).y; }
 double with_top(double x, uint high) { return packDouble2x32(uvec2(unpackDouble2x32(x).x, high)); }
+double hidden(double x) { return with_top(x, top(x) ^ rounds >> 31); }  // x, but the compiler cannot tell
 bool is_nan(double x) { return (top(x) & 0x7FFFFFFFu | uint(unpackDouble2x32(x).x != 0u)) > 0x7FF00000u; }
 bool finite(double x) { return (top(x) & 0x7FFFFFFFu) < 0x7FF00000u; }
 double with_sign(double x, double y) { return with_top(x, top(x) & 0x7FFFFFFFu | top(y) & 0x80000000u); }

@@ -22,10 +22,9 @@ def _for_reals(*types: Type) -> Spellings:
     }
 
 
-def _fast(*types: Type) -> Spellings:
-    return {**{("fma", type): "fma({0}, {1}, {2})" for type in types}, ("fast_div", F32): "{0} / {1}"}
-
-
+_FAST: Spellings = {("fma", F32): "fma({0}, {1}, {2})", ("fast_div", F32): "{0} / {1}"}
+# `precise` does not reach into fma, and Mesa then regroups a chain of them, which loses bits that fp64 must keep.
+_FAST_FP64: Spellings = {("fma", F64): "fma({0}, {1}, hidden({2}))"}
 _WHOLE: Spellings = {
     **COMMON,
     ("and", BOOL): "{0} && {1}",
@@ -40,7 +39,7 @@ def glsl_dialect(strict: bool) -> Dialect:
     return Dialect(
         "kernel.glsl",
         {BOOL: "bool", INT: "int", WORD: "uint", F32: "float", F64: "double"},
-        {**_WHOLE, **_for_reals(F32, F64), **({} if strict else _fast(F32, F64))},
+        {**_WHOLE, **_for_reals(F32, F64), **({} if strict else _FAST | _FAST_FP64)},
         suffixes={F32: "f", F64: "lf", WORD: "u"},
         constant="precise {type} {name} = {value};",  # no fusing or reordering but the IR's own
         cast="{type}({value})",
@@ -62,7 +61,7 @@ def wgsl_dialect(strict: bool) -> Dialect:
             **shifts,
             "select": "select({2}, {1}, {0})",
             **_for_reals(F32),
-            **(hidden if strict else _fast(F32)),
+            **(hidden if strict else _FAST),
         },
         constant="let {name}: {type} = {value};",
         variable="var {name}: {type} = {value};",
