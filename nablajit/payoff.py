@@ -40,6 +40,11 @@ class _Call:
         self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
         self.traced = self.specialisation.traced
 
+    def require_known_greeks(self) -> None:
+        if isinstance(self.options["greeks"], tuple):
+            integers = integer_names(self.payoff.__wrapped__)
+            require_known_names(self.options["greeks"], self.arguments, integers, self.traced.inputs)
+
     def compiled(self, sampling: bool = False) -> Compiled:
         residents = {name: given.location for name, given in self.parameters.items() if isinstance(given, Resident)}
         return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
@@ -94,8 +99,7 @@ class Payoff:
             return self.__wrapped__(*arguments, **keywords)
         call = _Call(self, arguments, keywords)
         options, traced, integers = call.options, call.traced, integer_names(self.__wrapped__)
-        if isinstance(options["greeks"], tuple):
-            require_known_names(options["greeks"], call.arguments, integers, traced.inputs)
+        call.require_known_greeks()
         compiled, job = call.compiled(), call.job(once_if_certain=True)
         try:
             totals = compiled.ready().total(job)
@@ -162,10 +166,7 @@ class Payoff:
     def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
         """What these arguments and options compile to. It needs no device."""
         call = _Call(self, arguments, keywords)
-        if isinstance(call.options["greeks"], tuple):
-            require_known_names(
-                call.options["greeks"], call.arguments, integer_names(self.__wrapped__), call.traced.inputs
-            )
+        call.require_known_greeks()
         build = call.compiled().program.build()
         return Inspection(call.traced.function, call.specialisation.simplified, build)
 

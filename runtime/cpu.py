@@ -75,7 +75,7 @@ class _Runner:
     def __init__(self, kernel: Kernel, function: NativeFunction) -> None:
         self.kernel, self.function = kernel, function
         self.seconds_per_path = 0.0 if kernel.lanes == 1 else float("inf")
-        self.row_size = sum(buffer.static_size or 0 for buffer in kernel.function.buffers(Space.OUTPUT))
+        self.row_size = kernel.function.output_size
 
     def __call__(self, launch: Launch) -> None:
         size = launch.block_size

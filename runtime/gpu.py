@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F32, F64, INT, Function, Loop, Space, Type, walk
+from ..ir.nodes import BATCHES, F32, F64, INT, Function, Loop, Type, walk
 from ..ir.profile import Profile
 from ..targets.c_family import Dialect, emit_kernel
 from ..targets.layout import Kernel, Layout
@@ -167,7 +167,7 @@ class GpuTarget(Target):
 class Runner:
     def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
         self.driver, self.kernel = driver, kernel
-        self.row_size = sum(buffer.static_size or 0 for buffer in kernel.function.buffers(Space.OUTPUT))
+        self.row_size = kernel.function.output_size
         loops = any(isinstance(each, Loop) for each in walk(kernel.function.body))
         self.most_rounds = min(16 if loops else 64, driver.most_rounds)
         with driver.in_use():

@@ -85,7 +85,7 @@ class Job:
 class Program:
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
         self.simplified, self.recipe, self.target, self.device = simplified, recipe, target, device
-        self.outputs = simplified.buffers(Space.OUTPUT)[0].static_size or 0
+        self.outputs = simplified.output_size
         self.builds: dict[tuple[bool, bool], Build] = {}
 
     def build(self, careful: bool = False, checkpoints: bool = False) -> Build:
@@ -141,14 +141,15 @@ class _Run:
             if build.store_bytes(launch.inputs) > build.profile.store_budget and not self.checkpoints:
                 self.checkpoints = True
                 continue
-            stage, started = 0, time.perf_counter() if build.executables else 0
+            executables = build.executables  # compiled here, before the clock starts
+            stage, started = 0, time.perf_counter()
             try:
-                build.executables[0](Launch(launch.inputs, np.zeros((0, BATCHES)), launch.inputs.numbers))
+                executables[0](Launch(launch.inputs, np.zeros((0, BATCHES)), launch.inputs.numbers))
                 stage = 1
-                build.executables[1](launch)
+                executables[1](launch)
                 stage = 2
                 if build.plan.pullback and not failure and (self.careful or np.isfinite(launch.sums).all()):
-                    build.executables[2](Launch(launch.inputs, launch.sums, launch.outputs, paths=BATCHES, threads=1))
+                    executables[2](Launch(launch.inputs, launch.sums, launch.outputs, paths=BATCHES, threads=1))
             except PathFailed as error:
                 assert error.check.fault
                 if error.check.fault.exception is StoreFull:

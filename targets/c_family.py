@@ -125,7 +125,7 @@ class _Body:
         self.close_sums: list[str] = []  # after it
         self.lines: list[str] = []  # for each path
         self.indent = ""
-        self.output_size = sum(buffer.static_size or 0 for buffer in function.buffers(Space.OUTPUT))
+        self.output_size = function.output_size
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)

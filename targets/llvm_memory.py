@@ -16,7 +16,7 @@ class Memory:
         self.values, self.assign, self.vector = values, values.assign, values.vector
         self.addresses: dict[Value, str] = {}
         self.scratch: list[tuple[Buffer, int]] = []
-        self.output_size = sum(buffer.static_size or 0 for buffer in function.buffers(Space.OUTPUT))
+        self.output_size = function.output_size
         for parameter in function.parameters:
             place = layout.places[parameter.name]
             if not isinstance(parameter, Buffer):

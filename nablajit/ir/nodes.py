@@ -231,6 +231,11 @@ class Function:
     def buffers(self, *spaces: Space) -> list[Buffer]:
         return [value for value in self.parameters if isinstance(value, Buffer) and value.space in spaces]
 
+    @property
+    def output_size(self) -> int:
+        """How many numbers one path writes."""
+        return sum(buffer.static_size or 0 for buffer in self.buffers(Space.OUTPUT))
+
 
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
     if isinstance(statement, Instruction):
