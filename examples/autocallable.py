@@ -1,4 +1,7 @@
-"""A worst-of autocallable on three assets, with memory coupons: records in, several outputs out."""
+"""A worst-of autocallable on three assets, with memory coupons: records in, several outputs out.
+
+Its calls, coupons and knock-in are jumps, and the Greeks include them.
+"""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +24,7 @@ class Outcome(NamedTuple):
     life: float
 
 
-@nabla.jit(greeks=False)  # its calls and coupons are jumps, which pathwise Greeks would miss
+@nabla.jit
 def autocallable(market, dates, coupon, coupon_level=0.8, knock_in=0.6):
     factor = np.linalg.cholesky(market.correlation)
     levels, now, owed, paid = np.ones(len(market.vols)), 0, 0, 0

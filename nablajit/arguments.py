@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,10 @@ class Input:
     shape: tuple[int, ...] = ()
     axes: tuple[Any, ...] = ()  # the labels of a Series or DataFrame
     name: Any = None  # of a Series
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(slots=True)
@@ -108,7 +113,7 @@ def leaves(parts: Mapping[Any, Input | Container | None]) -> Iterator[Input]:
 
 
 def require_known_names(
-    names: tuple[str, ...], arguments: Mapping[str, Any], integers: frozenset[str], inputs: Inputs
+    option: str, names: tuple[str, ...], arguments: Mapping[str, Any], integers: frozenset[str], inputs: Inputs
 ) -> None:
     paths = [leaf.path for leaf in leaves(greek_inputs(arguments, integers, inputs, True))]
     known = dict.fromkeys(dotted(path[:length]) for path in paths for length in range(1, len(path) + 1))
@@ -117,7 +122,9 @@ def require_known_names(
             exists = name in arguments or name in map(dotted, inputs)
             reason = "is an integer or is fixed at compile time, so it has no Greek." if exists else "is not an input."
             hint = "" if exists else suggestion(name, known)
-            raise ValueError(f"{name!r} in greeks=[...] {reason}{hint} The inputs with Greeks are: {', '.join(known)}")
+            raise ValueError(
+                f"{name!r} in {option}=[...] {reason}{hint} The inputs with Greeks are: {', '.join(known)}"
+            )
 
 
 def map_inputs(part: Input | Container | None, function: Callable[[Input], Any]) -> Any:

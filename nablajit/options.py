@@ -64,13 +64,15 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def _greeks(name: str, value: Any) -> bool | tuple[str, ...]:
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
+def _names(name: str, value: Any) -> tuple[str, ...]:
     names = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
     if not all(isinstance(each, str) for each in names):
-        raise TypeError(f"{name} must be True, False or a list of input names, not {value!r}")
+        raise TypeError(f"{name} must be {'True, False or ' * (name == 'greeks')}a list of input names, not {value!r}")
     return names
+
+
+def _greeks(name: str, value: Any) -> bool | tuple[str, ...]:
+    return bool(value) if isinstance(value, bool | np.bool_) else _names(name, value)
 
 
 def _target(name: str, value: Any) -> str:
@@ -100,7 +102,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "greeks": _greeks,
     "mode": _choice,
     "pathwise": _flag,
-    "gammas": _only([], ()),
+    "gammas": _names,
     "strict": _flag,
     "sampler": _only("philox"),
     "threads": _whole(1, 2**16),

@@ -13,62 +13,21 @@ from typing import Any, overload
 
 import numpy as np
 
-from .arguments import assemble, dotted, greek_inputs, leaves, plain_copy, require_known_names
-from .errors import CompileError, warn
+from .arguments import assemble, plain_copy
+from .call import Call
+from .errors import CompileError
 from .frontend.intrinsics import is_on_path, on_path
 from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
-from .frontend.structure import Resident, integer_names
 from .frontend.tracer import trace_payoff
 from .inspection import Inspection
-from .options import CHOICES, DEFAULT_PATHS, DEFAULTS, device_of, path_number, suggestion, with_options
-from .result import Result, Results, Run
-from .runtime.diagnosis import explain
-from .runtime.program import Failure, Job
+from .options import CHOICES, DEFAULTS, path_number, suggestion, with_options
+from .result import Result, Results
+from .runtime.program import Failure
 from .runtime.target import is_target
-from .specialisation import Compiled, Specialisation
+from .specialisation import Specialisation
 
 _MOST_SPECIALISATIONS = 64
-
-
-class _Call:
-    """One call's arguments and options, and the trace that fits them."""
-
-    def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.payoff = payoff
-        self.arguments, self.options = payoff._bind(arguments, keywords)
-        self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
-        self.traced = self.specialisation.traced
-
-    def require_known_greeks(self) -> None:
-        if isinstance(self.options["greeks"], tuple):
-            integers = integer_names(self.payoff.__wrapped__)
-            require_known_names(self.options["greeks"], self.arguments, integers, self.traced.inputs)
-
-    def compiled(self, sampling: bool = False) -> Compiled:
-        residents = {name: given.location for name, given in self.parameters.items() if isinstance(given, Resident)}
-        return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
-
-    def job(self, once_if_certain: bool) -> Job:
-        options, paths = self.options, self.options["paths"]
-        if paths is None and self.traced.uses_path_index:
-            raise TypeError(f"{self.payoff.__name__}() reads nabla.path_index(), so it must be given paths=...")
-        paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
-        if options["first_path"] + paths > 2**64:
-            raise ValueError("first_path + paths must not pass 2**64")
-        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"])
-
-    @property
-    def is_certain(self) -> bool:
-        return not self.traced.draws and not self.traced.uses_path_index
-
-    def explained(self, failure: Failure) -> BaseException:
-        labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
-        return explain(
-            failure,
-            labels,
-            lambda path: self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path),
-        )
 
 
 class Payoff:
@@ -97,47 +56,16 @@ class Payoff:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_on_path():  # inside another payoff's replay
             return self.__wrapped__(*arguments, **keywords)
-        call = _Call(self, arguments, keywords)
-        options, traced, integers = call.options, call.traced, integer_names(self.__wrapped__)
-        call.require_known_greeks()
-        compiled, job = call.compiled(), call.job(once_if_certain=True)
+        call = Call(self, arguments, keywords)
         try:
-            totals = compiled.ready().total(job)
+            run = call.run()
         except Failure as failure:
             raise call.explained(failure) from None
-        if compiled.jump_warning and not options["pathwise"]:
-            warn(compiled.jump_warning)
-        inputs = greek_inputs(call.arguments, integers, traced.inputs, options["greeks"]) if options["greeks"] else {}
-        greeks = {
-            each.path: totals.greek(
-                each.parameter or "",
-                int(np.prod(each.shape)) if each.shape else 1,
-                each.parameter in compiled.program.recipe.per_path,
-            )
-            for each in leaves(inputs)
-        }
-        errors = totals.errors
-        if call.is_certain:
-            errors, greeks = (
-                np.zeros_like(errors),
-                {path: (means, np.zeros_like(means)) for path, (means, _) in greeks.items()},
-            )
-        run = Run(
-            job.paths,
-            job.seed,
-            compiled.device,
-            options["precision"],
-            totals.seconds,
-            totals.values,
-            errors,
-            inputs,
-            greeks,
-        )
-        return map_outputs(traced.outputs, functools.partial(Result, run), functools.partial(Results, run))
+        return map_outputs(call.traced.outputs, functools.partial(Result, run), functools.partial(Results, run))
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
-        call = _Call(self, arguments, keywords)
+        call = Call(self, arguments, keywords)
         try:
             rows = call.compiled(sampling=True).ready().sample(call.job(once_if_certain=False))
         except Failure as failure:
@@ -165,7 +93,7 @@ class Payoff:
 
     def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
         """What these arguments and options compile to. It needs no device."""
-        call = _Call(self, arguments, keywords)
+        call = Call(self, arguments, keywords)
         call.require_known_greeks()
         build = call.compiled().program.build()
         return Inspection(call.traced.function, call.specialisation.simplified, build)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import html
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,9 @@ class Run:
     values: Floats
     errors: Floats
     inputs: dict[Any, Input | Container | None]
-    greeks: dict[tuple[Any, ...], tuple[Floats, Floats]]  # by the input's path: flat [output, element], and errors
+    twice: dict[Any, Input | Container | None]  # those that the Greeks are differentiated by
+    # By the paths of one input or two: the derivatives, flat as [output, element of each input], and their errors.
+    derivatives: dict[tuple[Any, ...], tuple[Floats, Floats]]
 
 
 class Greeks(dict[str, Any]):
@@ -101,18 +103,13 @@ class Result(_Facts):
         self._output = output
         self.value: Any = _shaped(run.values[output.span], output.shape)
         self.stderr: Any = _shaped(run.errors[output.span], output.shape)
-        self.gammas: dict[str, Greeks] = {}
-        self.gammas_stderr: dict[str, Greeks] = {}
 
-    def _numbers(self, source: Input, which: int) -> Any:
-        flat = self._run.greeks[source.path][which].reshape(len(self._run.values), -1)
-        return _shaped(flat[self._output.span], self._output.shape + source.shape)
+    def _numbers(self, which: int, *sources: Input) -> Any:
+        flat = self._run.derivatives[tuple(source.path for source in sources)][which].reshape(len(self._run.values), -1)
+        return _shaped(flat[self._output.span], sum((source.shape for source in sources), self._output.shape))
 
-    def _collect(self, which: int) -> Greeks:
-        def labelled(source: Input) -> Any:
-            return _with_labels(self._numbers(source, which), source)
-
-        return Greeks({name: map_inputs(part, labelled) for name, part in self._run.inputs.items() if part})
+    def _collect(self, which: int, *by: Input) -> Greeks:
+        return _by_name(self._run.inputs, lambda each: _with_labels(self._numbers(which, *by, each), *by, each))
 
     @cached_property
     def greeks(self) -> Greeks:
@@ -122,35 +119,35 @@ class Result(_Facts):
     def greeks_stderr(self) -> Greeks:
         return self._collect(1)
 
+    @cached_property
+    def gammas(self) -> Greeks:
+        return _by_name(self._run.twice, partial(self._collect, 0))
+
+    @cached_property
+    def gammas_stderr(self) -> Greeks:
+        return _by_name(self._run.twice, partial(self._collect, 1))
+
     def __float__(self) -> float:
         return float(self.value)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers, lists and dicts, ready for JSON. A standard error that is NaN becomes None."""
 
-        def plain(part: Input | Container | None, which: int) -> Any:
-            if not isinstance(part, Container):
-                return part and _listed(self._numbers(part, which))
-            members = {str(key): plain(member, which) for key, member in part.parts.items()}
-            return list(members.values()) if part.cls in (list, tuple) else members
+        def greeks(which: int, *by: Input) -> Any:
+            return _plain(self._run.inputs, lambda each: _listed(self._numbers(which, *by, each)))
 
-        greeks, errors = (
-            {name: plain(part, which) for name, part in self._run.inputs.items() if part} for which in (0, 1)
-        )
-        numbers = {
-            "value": _listed(self.value),
-            "stderr": _listed(self.stderr),
-            "greeks": greeks,
-            "greeks_stderr": errors,
-        }
+        numbers = {"value": _listed(self.value), "stderr": _listed(self.stderr)}
+        numbers |= {"greeks": greeks(0), "greeks_stderr": greeks(1)}
+        if self._run.twice:
+            numbers["gammas"], numbers["gammas_stderr"] = (_plain(self._run.twice, partial(greeks, k)) for k in (0, 1))
         return numbers | self._facts()
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         entries: list[tuple[Any, ...]] = [("value", self.value, self.stderr)]
-        entries += [
-            (f"d/d {dotted(each.path)}", *(self._numbers(each, which) for which in (0, 1)))
-            for each in leaves(self._run.inputs)
-        ]
+        for by in ((), *((each,) for each in leaves(self._run.twice))):
+            for each in leaves(self._run.inputs):
+                label = f"d{'2' * len(by)}/" + " ".join(f"d {dotted(source.path)}" for source in (*by, each))
+                entries.append((label, *(self._numbers(which, *by, each) for which in (0, 1))))
         for label, values, errors in entries:
             size = np.size(values)
             for position, index in zip(range(_MOST_PRINTED_ELEMENTS), np.ndindex(np.shape(values))):
@@ -212,15 +209,27 @@ def _listed(numbers: Any) -> Any:
     return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
 
 
-def _with_labels(numbers: Any, source: Input) -> Any:
-    if not source.axes or numbers.ndim > 2:
+def _by_name(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> Greeks:
+    return Greeks({name: map_inputs(part, function) for name, part in inputs.items() if part})
+
+
+def _plain(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> dict[str, Any]:
+    def convert(part: Input | Container | None) -> Any:
+        if not isinstance(part, Container):
+            return part and function(part)
+        members = {str(key): convert(member) for key, member in part.parts.items()}
+        return list(members.values()) if part.cls in (list, tuple) else members
+
+    return {name: convert(part) for name, part in inputs.items() if part}
+
+
+def _with_labels(numbers: Any, *sources: Input) -> Any:
+    """The labels of the inputs go on the last axes."""
+    axes = [axis for source in sources for axis in source.axes]
+    if not axes or numbers.ndim > 2 or (sources[-1].shape and not sources[-1].axes):
         return numbers
     import pandas
 
     if numbers.ndim == 1:
-        return pandas.Series(numbers, index=source.axes[0], name=source.name)
-    return (
-        pandas.DataFrame(numbers, *source.axes)
-        if len(source.axes) == 2
-        else pandas.DataFrame(numbers, columns=source.axes[0])
-    )
+        return pandas.Series(numbers, index=axes[0], name=sources[-1].name)
+    return pandas.DataFrame(numbers, *axes) if len(axes) == 2 else pandas.DataFrame(numbers, columns=axes[0])

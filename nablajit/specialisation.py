@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from .arguments import is_selected
 from .frontend.tracer import Traced
-from .ir.nodes import F32, F64, Space
-from .ir.site import describe
+from .ir.dataflow import random_values
+from .ir.nodes import F32, F64, Function, Space
+from .ir.ops import COUNT
+from .passes.continuity import mark_continuous
 from .passes.decisions import jumps
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
-from .runtime.program import Program
-from .runtime.target import find_target
+from .runtime.jumps import Estimate, Jumps
+from .runtime.program import Job, Program
+from .runtime.survey import Survey
+from .runtime.target import Target, find_target
 
 
 @dataclass
 class Compiled:
     program: Program
     device: str
-    jump_warning: str
+    jumps: Jumps | None
     device_checked: bool = False
 
     def ready(self) -> Program:
@@ -32,40 +37,60 @@ class Compiled:
             self.device_checked = True
         return self.program
 
+    def total(self, jobs: Sequence[Job], start: Estimate | None = None) -> Estimate:
+        program = self.ready()
+        if self.jumps:
+            return self.jumps.total(jobs, start)
+        totals = [program.total(job) for job in jobs]
+        return Estimate(totals, sum(each.seconds for each in totals))
+
 
 class Specialisation:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
         self.simplified = simplify(traced.function)
-        self.programs: dict[object, Compiled] = {}
+        self.choices: dict[object, Compiled] = {}
+        self.programs: dict[object, Program] = {}
 
     def compiled(self, options: Mapping[str, Any], name: str, device: int, sampling: bool) -> Compiled:
         greeks = False if sampling else options["greeks"]
-        key = (name, device, options["precision"], options["strict"], greeks and options["mode"], greeks, sampling)
-        if key not in self.programs:
-            traced = self.traced
-            inputs = frozenset(
-                each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
-            )
-            real, mode = F32 if options["precision"] == "fp32" else F64, options["mode"] if inputs else "auto"
-            # Tangents read every element of a small array on every path, so only a large one is a path's own.
-            small = {
-                each.name
-                for each in self.simplified.buffers(Space.INPUT)
-                if (each.static_size or math.inf) <= MOST_DIRECTIONS
-            }
-            recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
-            program = Program(self.simplified, recipe, find_target(name), device)
-            self.programs[key] = Compiled(program, f"{name}:{device}", self.jump_warning(inputs))
-        return self.programs[key]
+        differentiation = greeks and (greeks, options["mode"], options["pathwise"])
+        key = (name, device, options["precision"], options["strict"], differentiation, sampling)
+        if key not in self.choices:
+            self.choices[key] = self.choose(options, greeks, name, device, sampling)
+        return self.choices[key]
 
-    def jump_warning(self, inputs: frozenset[str]) -> str:
-        found = jumps(self.simplified, inputs)
-        if not found:
-            return ""
-        return describe(
-            "This decision depends on a draw and on an input. If the payoff jumps there, as a digital or a barrier "
-            "does, the Greeks leave out what the jump contributes",
-            found[0].site,
-            "The value is right. Smooth the decision with nabla.sigmoid, or accept these Greeks with pathwise=True.",
+    def choose(self, options: Mapping[str, Any], greeks: Any, name: str, device: int, sampling: bool) -> Compiled:
+        traced, function = self.traced, self.simplified
+        inputs = frozenset(
+            each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
         )
+        real, mode = F32 if options["precision"] == "fp32" else F64, options["mode"] if inputs else "auto"
+        # Tangents read every element of a small array on every path, so only a large one is a path's own.
+        small = {
+            each.name for each in function.buffers(Space.INPUT) if (each.static_size or math.inf) <= MOST_DIRECTIONS
+        }
+        recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
+        found = []
+        if inputs and not options["pathwise"]:
+            function = mark_continuous(function, inputs)
+            found = jumps(function, inputs)
+        if not found:
+            return Compiled(self.program(function, recipe, find_target(name), device), f"{name}:{device}", None)
+        random = random_values(function)
+        spread = any(each.op is COUNT or not random.isdisjoint(each.operands) for each in found)
+        program = self.program(function, replace(recipe, jumps=spread), find_target(name), device)
+        surveyor = self.surveyor(function, program, inputs)
+        return Compiled(program, f"{name}:{device}", Jumps(program, surveyor, traced.uses_path_index))
+
+    def surveyor(self, function: Function, beside: Program, inputs: frozenset[str] = frozenset()) -> Program:
+        recipe = Recipe(inputs, strict=beside.recipe.strict, sampling=True, surveying=True)
+        return self.program(function, recipe, beside.target.host, 0)
+
+    def survey_of_values(self, compiled: Compiled) -> Callable[[Job], Survey]:
+        if compiled.jumps:
+            return compiled.jumps.survey
+        return partial(Survey, self.surveyor(self.simplified, compiled.program), self.traced.uses_path_index)
+
+    def program(self, function: Function, recipe: Recipe, target: Target, device: int) -> Program:
+        return self.programs.setdefault((recipe, target, device), Program(function, recipe, target, device))

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from ..ir import ops
 from ..ir.dataflow import varying
 from ..ir.maths import sampling
-from ..ir.nodes import INT, Block, Buffer, Function, Instruction, Type, Value, blocks_of, results_of
+from ..ir.nodes import INT, Block, Buffer, Function, Instruction, Type, Value, blocks_of, instructions, results_of
 from .fold import Folder
 from .induction import ONE, Terms, linear_terms, total_of
 
 _LONGEST_RUN = 64
 _LONGEST_INLINE_RUN = 8
+_REPLAYED_BLOCKS = 256
 
 
 @dataclass
@@ -47,7 +48,10 @@ def expand_draws(function: Function, prefer_ring: bool) -> Function:
                 plan(inner, repeated or len(blocks_of(statement)) == 1)
 
     plan(function.body, False)
-    return _DrawExpander(runs).run(function)
+    # A line that draws in two parts of a function is being replayed, and can find its draws still in the ring.
+    parts = [{each.site for each in instructions([part]) if each.op in ops.DRAWS} for part in function.body]
+    replays = prefer_ring and sum(map(len, parts)) > len(set().union(*parts))
+    return _DrawExpander(runs, _REPLAYED_BLOCKS if replays else 1).run(function)
 
 
 def _is_aligned(terms: Terms) -> bool:
@@ -89,10 +93,10 @@ def _single_draw(kind: int, number: Value, type: Type) -> Value:
 
 
 class _DrawExpander(Folder):
-    def __init__(self, runs: list[_Run]) -> None:
+    def __init__(self, runs: list[_Run], fewest_blocks: int) -> None:
         super().__init__()
         self.runs = {draw: run for run in runs for draw in run.draws}
-        self.ring_blocks = 1 << (max((run.blocks for run in runs), default=1) - 1).bit_length()
+        self.ring_blocks = 1 << (max([fewest_blocks, *(run.blocks for run in runs)]) - 1).bit_length()
         self.rings: dict[int, tuple[Buffer, Buffer]] = {}
         with self.activated():
             for run in runs:
@@ -107,6 +111,9 @@ class _DrawExpander(Folder):
 
     def visit_instruction(self, instruction: Instruction) -> None:
         result = instruction.result
+        if instruction.op is ops.PICK:
+            self.bind(results_of(instruction), sampling.words(len(ops.DRAWS), 0 * ONE)[:1])
+            return
         if instruction.op not in ops.DRAWS or result is None:
             super().visit_instruction(instruction)
             return
@@ -130,8 +137,8 @@ class _DrawExpander(Folder):
 
             def refill() -> tuple[Value, ...]:
                 for position, drawn in enumerate(_block_of_draws(kind, block, ring.type)):
-                    self.store(ring, slot * 4 + position, drawn)
-                self.store(held, slot, block)
+                    self.perform(ops.REMEMBER, (ring, slot * 4 + position, drawn))
+                self.perform(ops.REMEMBER, (held, slot, block))
                 return ()
 
             self.branch(ops.NE(ops.LOAD(held, slot), block), refill)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ..ir import ops
 from ..ir.dataflow import Flow, Node, random_values
 from ..ir.nodes import F32, F64, Buffer, Function, If, Instruction, Loop, Space, Type, Value, instructions, results_of
+from ..ir.op import match
 from .decisions import decisions
 from .fold import Folder
 
@@ -15,8 +16,9 @@ def narrow_to_fp32(function: Function) -> Function:
     random = random_values(function)
     exact = [decision.result for decision in decisions(function) if random.isdisjoint(decision.operands)]
     for store in instructions(function.body):
-        if store.op is ops.STORE and store.buffer.space is Space.OUTPUT and store.operands[2] not in random:
-            exact.append(store.operands[2])
+        if store.op is ops.STORE and store.buffer.space is Space.OUTPUT:
+            value = (match(store.operands[2], ops.LINK) or store.operands[2:])[0]
+            exact += [] if value in random else [value]
     narrower = _Narrower(Flow(function.body, control=False).upstream(filter(None, exact)))
     for parameter in function.parameters:
         if not isinstance(parameter, Buffer) and narrower.type_of(parameter) is F32:
@@ -47,6 +49,8 @@ class _Narrower(Folder):
         elif instruction.op is ops.LOAD:
             type = operands[0].type if instruction.buffer.space is Space.LOCAL else self.type_of(result)
             self.bind([result], [self.make(ops.LOAD, tuple(operands), type)])
+        elif instruction.op is ops.LINK:
+            self.bind([result], [self.make(ops.LINK, tuple(operands), operands[0].type)])
         else:
             real = F64 if result in self.wide else F32
             operands = [self.convert(operand, real) if operand.type.is_real else operand for operand in operands]

@@ -10,6 +10,7 @@ from ..ir.nodes import F32, F64, Buffer, Function, Space, Type, Value, instructi
 from ..ir.profile import Profile
 from .activity import active_values, smooth_flow
 from .adjoint import add_adjoint, derivative_buffer
+from .boundaries import Boundary, find_boundaries
 from .chain_rule import ChainRule
 from .checkpoint import add_checkpoints
 from .dead_code import remove_dead_code
@@ -18,11 +19,13 @@ from .emulate_fp64 import emulate_fp64
 from .expand import expand_ops
 from .flatten import flatten_branches
 from .hoist import Omitter, hoist_invariants
+from .jumps import add_jumps
 from .narrow import narrow_to_fp32
 from .promote import promote_buffers
 from .relax import relax
 from .simplify import simplify, tidy
 from .split import split_setup
+from .survey import add_survey
 from .tangent import carry_tangents
 from .totals import sum_outputs
 from .unroll_draws import unroll_draw_loops
@@ -40,6 +43,8 @@ class Recipe:
     sampling: bool = False  # keep each path's results instead of summing them
     careful: bool = False  # see `ChainRule`
     checkpoints: bool = False
+    jumps: bool = False  # add what jumps contribute to the Greeks
+    surveying: bool = False  # report on the boundaries that `inputs` move, instead of differentiating
 
 
 @dataclass
@@ -50,6 +55,7 @@ class Plan:
     path: Function
     pullback: Function | None
     stages: dict[str, list[Function]] = field(default_factory=dict)
+    boundaries: list[Boundary] = field(default_factory=list)
 
 
 def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
@@ -59,6 +65,11 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     if not recipe.strict:
         function = remove_dead_code(relax(function))
         stages["relax"] = [function]
+    boundaries = []
+    if recipe.jumps or recipe.surveying:
+        boundaries = find_boundaries(function, recipe.inputs)
+        function = simplify((add_survey if recipe.surveying else add_jumps)(function, boundaries))
+        stages["jumps"] = [function]
     # A table that set-up computes would enter a loop as many values, where its inputs are few.
     tables = active_values(function, recipe.inputs) if recipe.mode == "tangent" else ()
     setup, path = split_setup(function, [value for value in tables if isinstance(value, Buffer) and value.definition])
@@ -67,7 +78,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         path = narrow_to_fp32(path)
         stages["narrow"] = [setup, path]
     pullback = None
-    if recipe.inputs:
+    if recipe.inputs and not recipe.surveying:
         sweeps = path.buffers(Space.OUTPUT)[0].static_size or 1
         sources = [parameter for parameter in setup.parameters if parameter.name in recipe.inputs]
         moved = smooth_flow(setup.body).downstream(sources)
@@ -88,7 +99,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     if not recipe.sampling:
         path = sum_outputs(path, F64 if profile.fp64 else F32)
     stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]
-    return Plan(setup, path, pullback, stages)
+    return Plan(setup, path, pullback, stages, boundaries)
 
 
 def _pullback(setup: Function, path: Function, inputs: Collection[str], sweeps: int) -> Function:

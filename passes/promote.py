@@ -59,7 +59,7 @@ class _Promoter(Folder):
             self.bind([instruction.result], self.read(element))
         else:
             value = self.get(instruction.operands[2])
-            self.write(element, [value if instruction.op is ops.STORE else self.read(element)[0] + value])
+            self.write(element, [self.read(element)[0] + value if instruction.op is ops.ADD_AT else value])
 
     def visit_if(self, statement: If) -> None:
         elements = self.written_in(statement)

@@ -48,6 +48,7 @@ class Scope:
     capacity: Value = ONE
     opening: int = 0  # how many statements at the top of `forward` are the tape's own
     bounded: bool = False
+    shared: bool = True  # whether paths that are here together have the same position
     recalled: dict[Value, Value] = field(default_factory=dict)
 
 
@@ -74,7 +75,7 @@ class Tape:
             return self.builder.allocate(type, length, name, width)
 
     def open_arm(self, parent: Scope, forward: Block) -> Scope:
-        scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity)
+        scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, shared=parent.shared)
         self.adopt(scope, forward)
         return scope
 
@@ -102,6 +103,7 @@ class Tape:
             capacity = Value(INT, f"{CAPACITY}{len(self.capacities)}")
             self.capacities.append(capacity)
         scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, recalled={loop.index: index})
+        scope.shared = parent.shared and start is None
         _insert_opening(scope, opening)
         self.adopt(scope, loop.body)
         self.homes.update((value, scope) for value in (loop.index, *(carried.parameter for carried in loop.carried)))
@@ -172,7 +174,7 @@ class Tape:
         self.require_room(scope)
         store = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}{STORED}")
         with self.builder.region(scope.forward):
-            self.builder.store(store, scope.position, value)
+            self.builder.perform(ops.REMEMBER if scope.shared else ops.STORE, (store, scope.position, value))
         return ops.LOAD(store, self.recall(scope.position))
 
     def to_store(
@@ -180,7 +182,7 @@ class Tape:
     ) -> tuple[set[Value], bool]:
         """What must newly be stored to recall `value`, and whether it changes from trip to trip."""
         home = self.homes.get(value)
-        if home is not scope or value in scope.recalled:
+        if home is None or home.position is not scope.position or value in home.recalled:
             return set(), home is not None and home.position is scope.position
         if value not in seen:
             seen[value] = {value}, True

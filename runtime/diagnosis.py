@@ -123,7 +123,7 @@ class _Watcher(Interpreter):
     def run_instruction(self, instruction: Instruction, mask: Any) -> None:
         super().run_instruction(instruction, mask)
         op, result, operands = instruction.op, instruction.result, instruction.operands
-        if op is ops.STORE:
+        if op in (ops.STORE, ops.REMEMBER):
             number = self.number(operands[2])
             written = None if math.isfinite(number) else (f"a constant is {number}", instruction.site)
             self.note(self.place(instruction), self.origins.get(operands[2], written))

@@ -96,7 +96,7 @@ class Program:
 
     def sample(self, job: Job) -> Floats:
         """Every path's results, as [path, output]."""
-        return _Run(self).launch(job).outputs.reshape(job.paths, self.outputs)
+        return _Run(self).launch(job).outputs.reshape(job.paths, -1)
 
     def total(self, job: Job) -> Totals:
         run = _Run(self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from functools import cached_property
 
 import numpy as np
@@ -37,24 +38,39 @@ class Totals:
         start = self.launch.inputs.offset(name)
         return slots[start : start + self.outputs * size]
 
+    def estimate(self, sums: Floats) -> tuple[Floats, Floats]:
+        """The means of some rows of batch sums, and their standard errors, from how the batches differ."""
+        means = sums.sum(axis=1) / self.paths
+        if self.paths == 1:
+            return means, np.full(len(means), np.nan)
+        deviations = sums - means[:, None] * self.counts
+        scatter = (deviations * deviations / np.maximum(self.counts, 1)).sum(axis=1)
+        return means, np.sqrt(scatter / ((min(self.paths, BATCHES) - 1) * self.paths))
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.paths // BATCHES + ((_BATCH_NUMBERS - self.launch.begin) % BATCHES < self.paths % BATCHES) * 1.0
+
     @cached_property
     def spreads(self) -> Floats:
-        """The standard error of every slot, from how its batches differ."""
-        launch = self.launch
-        counts = self.paths // BATCHES + ((_BATCH_NUMBERS - launch.begin) % BATCHES < self.paths % BATCHES)
-        if self.paths == 1:
-            return np.full(len(self.means), np.nan)
-        deviations = launch.sums - self.means[:, None] * counts
-        scatter = (deviations * deviations / np.maximum(counts, 1)).sum(axis=1)
-        return np.sqrt(scatter / ((min(self.paths, BATCHES) - 1) * self.paths))  # type: ignore[no-any-return]
+        """The standard error of every slot."""
+        return self.estimate(self.launch.sums)[1]
 
-    def greek(self, parameter: str, size: int, per_path: bool) -> tuple[Floats, Floats]:
-        """The derivatives by one parameter and their errors, flat, in the order [output, element]."""
-        name = derivative_name(parameter)
+    def greek(
+        self, parameter: str | None, size: int, per_path: Container[str], less: Totals | None = None
+    ) -> tuple[Floats, Floats]:
+        """The derivatives by one parameter and their errors, flat, in the order [output, element].
+
+        `less` is a run on the same draws, whose derivatives are subtracted.
+        """
+        name = derivative_name(parameter or "")
         if name not in self.launch.inputs.places:
             return np.zeros(self.outputs * size), np.full(self.outputs * size, 0 if self.paths > 1 else np.nan)
-        if not per_path:
-            return self.part(self.means, name, size), self.part(self.spreads, name, size)
-        # One path alone contributes to each element, so the error is as large as the Greek.
-        means = self.part(self.launch.outputs, name, size) / self.paths
-        return means, abs(means) if self.paths > 1 else means * np.nan
+        if parameter in per_path:
+            # One path alone contributes to each element, so the error is as large as the Greek.
+            means = self.part(self.launch.outputs, name, size) / self.paths
+            means -= less.part(less.launch.outputs, name, size) / self.paths if less else 0
+            return means, abs(means) if self.paths > 1 else means * np.nan
+        if less:
+            return self.estimate(self.part(self.launch.sums, name, size) - less.part(less.launch.sums, name, size))
+        return self.part(self.means, name, size), self.part(self.spreads, name, size)

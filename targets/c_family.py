@@ -278,7 +278,7 @@ class _Body:
                 return
             type = self.element_type(buffer)
             value = value if instruction.operands[2].type is type else self.cast(value, type)
-            self.add(self.write(buffer, index, value if op is ops.STORE else f"{self.read(buffer, index)} + {value}"))
+            self.add(self.write(buffer, index, f"{self.read(buffer, index)} + {value}" if op is ops.ADD_AT else value))
         elif op is not ops.ALLOCATE:
             self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
 

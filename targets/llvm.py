@@ -16,6 +16,7 @@ from ..ir.nodes import (
     INT,
     WORD,
     Block,
+    Carried,
     Function,
     If,
     Instruction,
@@ -105,7 +106,7 @@ class _Emitter(Values):
         if op is ops.CHECK:
             self.emit_check(instruction, mask)
         elif result is None:
-            self.memory.store(instruction, mask)
+            self.memory.store(instruction, None if op is ops.REMEMBER else mask)
         elif op is ops.LOAD:
             self.define(result, self.memory.load(instruction, mask))
         elif op in self.words:
@@ -160,29 +161,35 @@ class _Emitter(Values):
         for merge, names in zip(statement.merges, joined):
             self.define(merge.result, names)
 
-    def emit_arm(self, block: Block, yielded: list[Value], mask: Registers) -> list[Registers]:
-        """Run a block unless none of its paths is running."""
+    def emit_arm(self, statement: If, taken: bool, mask: Mask, others: list[Registers] | None) -> list[Registers]:
+        """Run an arm unless none of its paths is running, and merge what it yields with `others`, if given."""
+        block, condition = statement.then if taken else statement.otherwise, self.names[statement.condition]
+        kinds = [self.vector.types[merge.result.type] for merge in statement.merges]
+
+        def merged() -> list[Registers]:
+            own = [self.get(merge.then if taken else merge.otherwise, self.vector) for merge in statement.merges]
+            pairs = zip(kinds, *((own, others) if taken else (others, own))) if others else ()
+            return [self.blend(condition, *each) for each in pairs] or own
+
         if not block:
-            return [self.get(value, self.vector) for value in yielded]
-        start, end = self.fresh("%some"), self.fresh("%endsome")
-        self.add(f"br i1 {self.any(mask)}, label {start}, label {end}")
-        skipped = (["zeroinitializer"] * self.registers, self.label)
+            return merged()
+        running = self.narrow(mask, condition if taken else self.invert(condition))
+        start, end, before = self.fresh("%some"), self.fresh("%endsome"), self.label
+        self.add(f"br i1 {self.any(running)}, label {start}, label {end}")
         self.start_block(start)
-        self.emit_block(block, mask)
+        self.emit_block(block, running)
+        results, last = merged(), self.label
         self.add(f"br label {end}")
-        last = self.label
         self.start_block(end)
-        return [
-            self.phi(self.vector.types[value.type], (self.get(value, self.vector), last), skipped) for value in yielded
-        ]
+        skipped = others or [["zeroinitializer"] * self.registers] * len(kinds)
+        return [self.phi(kind, (names, last), (other, before)) for kind, names, other in zip(kinds, results, skipped)]
 
     def emit_divergent_if(self, statement: If, mask: Mask) -> None:
-        condition, merges = self.names[statement.condition], statement.merges
-        first = self.emit_arm(statement.then, [merge.then for merge in merges], self.narrow(mask, condition))
-        others = self.narrow(mask, self.invert(condition))
-        second = self.emit_arm(statement.otherwise, [merge.otherwise for merge in merges], others)
-        for merge, a, b in zip(merges, first, second):
-            self.define(merge.result, self.blend(condition, self.vector.types[merge.result.type], a, b))
+        # The longer arm does the merging, so that a rare branch costs nothing where it is skipped.
+        last = len(statement.then) >= len(statement.otherwise)
+        results = self.emit_arm(statement, last, mask, self.emit_arm(statement, not last, mask, None))
+        for merge, names in zip(statement.merges, results):
+            self.define(merge.result, names)
 
     def longest(self, count: Value, mask: Mask) -> str:
         if count not in self.varying:
@@ -196,6 +203,7 @@ class _Emitter(Values):
     def emit_loop(self, loop: Loop, mask: Mask) -> None:
         vector = self.vector
         uneven, stops_apart = loop.count in self.varying, loop.proceed in self.varying
+        on_leaving = stops_apart and not uneven
         head, end = self.fresh("%loop"), self.fresh("%endloop")
         longest = self.longest(loop.count, mask)
         start = self.assign(f"sub i32 {longest}, 1") if loop.descending else "0"
@@ -220,8 +228,8 @@ class _Emitter(Values):
             shape, type = self.shape_of(carried.parameter), carried.parameter.type
             state = kept = carry(shape, type, self.get(carried.initial, shape))
             self.define(carried.parameter, state[0])
-            if shape is not self.shape_of(carried.result) and carried.result in self.used:
-                # The paths that are still running share this value, but each leaves with its own.
+            if (on_leaving or shape is not self.shape_of(carried.result)) and carried.result in self.used:
+                # Each path leaves with its own value, whatever its lane goes on to compute.
                 kept = carry(vector, type, self.get(carried.initial, vector))
             states.append((carried, state, kept))
         if uneven:
@@ -230,11 +238,16 @@ class _Emitter(Values):
 
         for carried, state, kept in states:
             state[1][:] = self.get(carried.next, self.shape_of(carried.parameter))
-            if (uneven or stops_apart) and (carried.result in self.used or loop.descending):
+            if uneven and (carried.result in self.used or loop.descending):
                 kept[1][:] = self.blend(
                     active, vector.types[carried.result.type], self.get(carried.next, vector), kept[0]
                 )
         next_index.append(self.assign(f"add nsw i32 {index[0]}, {-1 if loop.descending else 1}"))
+        if on_leaving:
+            at_end = self.assign(f"icmp sge i32 {next_index[0]}, {longest}")
+            self.emit_leaving(
+                loop, active, at_end, [(each, *kept) for each, _, kept in states if each.result in self.used]
+            )
         again = self.assign(
             f"icmp sge i32 {next_index[0]}, 0" if loop.descending else f"icmp slt i32 {next_index[0]}, {longest}"
         )
@@ -259,6 +272,25 @@ class _Emitter(Values):
                 results.append((carried.result, self.phi(shape.types[carried.result.type], *sources)))
         for result, names in results:
             self.define(result, names)
+
+    def emit_leaving(
+        self, loop: Loop, active: Mask, at_end: str, results: list[tuple[Carried, Registers, Registers]]
+    ) -> None:
+        """Fill in each result's next registers. They change only in the few trips after which a path leaves."""
+        start, end = self.fresh("%leave"), self.fresh("%endleave")
+        stopping = self.any(self.narrow(active, self.invert(self.names[loop.proceed])))
+        self.add(f"br i1 {self.assign(f'or i1 {stopping}, {at_end}')}, label {start}, label {end}, !prof !0")
+        before = self.label
+        self.start_block(start)
+        kinds = [self.vector.types[carried.result.type] for carried, _, _ in results]
+        updated = [
+            self.blend(active, kind, self.get(carried.next, self.vector), kept)
+            for kind, (carried, kept, _) in zip(kinds, results)
+        ]
+        self.add(f"br label {end}")
+        self.start_block(end)
+        for kind, names, (_, kept, following) in zip(kinds, updated, results):
+            following[:] = self.phi(kind, (names, start), (kept, before))
 
     def below(self, index: str, count: Value) -> Registers:
         spread = self.spread(index, INT)

@@ -1,6 +1,7 @@
 """Writes random payoffs from the whole language. To check many:  python tests/random_payoffs.py FIRST LAST [TARGET]"""
 
 import dataclasses
+import math
 import random
 import sys
 import warnings
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-from support import along, assert_matches_python, flat, random_direction, scalar_greeks
+from support import along, assert_close, assert_matches_python, flat, moved, random_direction, scalar_greeks
 
 import nablajit as nabla
 
@@ -333,6 +334,29 @@ def check_strict_fp32_with_checkpoints(seed, target):
     direction = random_direction(scalar_greeks(expected), np.random.default_rng(seed))
     for pick, tolerance in ((lambda each: each.value, 1e-14), (lambda each: along(each.greeks, direction), 1e-5)):
         np.testing.assert_allclose(flat(found, pick), flat(expected, pick), rtol=tolerance, atol=tolerance)
+
+
+def check_jumps(seed, target, paths=200_000):
+    """The Greeks in a random direction, jumps included, against a bump on four times as many other paths."""
+    payoff = random_payoff(seed).options(target=target)
+    result = payoff(**INPUTS, paths=paths)
+    direction = random_direction(scalar_greeks(result), np.random.default_rng(seed))
+    found, errors = (
+        flat(result, lambda each: along(getattr(each, field), towards) + np.zeros(np.shape(each.value)))
+        for field, towards in (("greeks", direction), ("greeks_stderr", magnitudes(direction)))
+    )
+    up, down = (
+        flat(payoff.sample(**moved(INPUTS, direction, step), paths=4 * paths, seed=1), np.transpose)
+        for step in (0.003, -0.003)
+    )
+    slopes = (up - down).reshape(-1, 4 * paths) / 0.006
+    assert_close(found, np.hypot(errors, slopes.std(axis=1) / math.sqrt(4 * paths)), slopes.mean(axis=1))
+
+
+def magnitudes(direction):
+    if isinstance(direction, dict):
+        return {name: magnitudes(part) for name, part in direction.items()}
+    return None if direction is None else abs(direction)
 
 
 def check(seed, target):

@@ -108,3 +108,27 @@ def assert_matches_python(payoff, inputs, paths=12, modes=("adjoint", "tangent")
     reference = bump(1e-6)
     if not np.allclose(reference, slopes[0], rtol=1e-5, atol=1e-5):
         np.testing.assert_allclose(slopes[0], bump(3e-8), rtol=1e-5, atol=1e-5)
+
+
+def slopes_of(price, inputs):
+    """Central differences of a closed form."""
+    steps = {name: 1e-5 * (abs(number) or 1) for name, number in inputs.items()}
+    return {
+        name: (price(**{**inputs, name: inputs[name] + step}) - price(**{**inputs, name: inputs[name] - step}))
+        / (2 * step)
+        for name, step in steps.items()
+    }
+
+
+def assert_close(found, error, expected):
+    """Within 4 standard errors plus 0.5%."""
+    assert np.all(abs(found - expected) <= 4 * error + 0.005 * abs(expected) + 1e-9), (
+        f"{found} +- {error}, not {expected}"
+    )
+
+
+def assert_greeks(result, expected, their_errors=None):
+    for name, greek in expected.items():
+        assert_close(
+            result.greeks[name], np.hypot(result.greeks_stderr[name], (their_errors or {}).get(name, 0)), greek
+        )

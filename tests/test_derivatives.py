@@ -146,7 +146,7 @@ def long_path_of_arrays(start, vols, steps: int):
 def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 100_000}
     assert_matches_python(payoff, inputs, paths=2, modes=["adjoint"], target=fast_target)
-    programs = [each.program for each in payoff._specialisations[False][0].programs.values()]
+    programs = payoff._specialisations[False][0].programs.values()
     (build,) = [each.builds[False, True] for each in programs if each.target.name == fast_target and each.recipe.inputs]
     stored = sum(build.capacities.get(store.length.name, 1) * store.width * store.type.size for store in build.stores)
     assert stored < 2**20  # a stored step takes at least 16 bytes, so all of them would take more
@@ -175,18 +175,6 @@ def test_tangents_have_a_limit():
     with pytest.raises(nabla.CompileError, match="64 values"):
         long_path(**inputs, mode="tangent")
     assert long_path(**inputs, paths=10, mode="tangent", greeks=["start"]).greeks["start"] != 0
-
-
-def test_a_jump_is_not_passed_over_in_silence():
-    @nabla.jit(paths=100)
-    def digital(level):
-        return 1.0 if nabla.normal() > level else 0.0
-
-    with pytest.warns(nabla.NablaWarning, match=r"nabla.normal\(\) > level") as caught:
-        digital(0.5)
-    assert caught[0].filename == __file__
-    assert digital(0.5, pathwise=True).greeks["level"] == 0
-    assert digital(0.5, greeks=False).value > 0
 
 
 def test_an_exact_tie_survives_fast_arithmetic(fast_target):

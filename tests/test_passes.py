@@ -16,6 +16,7 @@ from nablajit.ir.printer import format_function
 from nablajit.ir.verifier import InvalidIR, verify
 from nablajit.passes.activity import active_values
 from nablajit.passes.adjoint import add_adjoint
+from nablajit.passes.boundaries import find_boundaries
 from nablajit.passes.chain_rule import ChainRule
 from nablajit.passes.checkpoint import add_checkpoints
 from nablajit.passes.common_subexpressions import share_subexpressions
@@ -26,11 +27,13 @@ from nablajit.passes.flatten import flatten_branches
 from nablajit.passes.fold import fold
 from nablajit.passes.hoist import hoist_invariants
 from nablajit.passes.induction import solve_counters
+from nablajit.passes.jumps import add_jumps
 from nablajit.passes.narrow import narrow_to_fp32
 from nablajit.passes.promote import promote_buffers
 from nablajit.passes.relax import relax
 from nablajit.passes.simplify import simplify, tidy
 from nablajit.passes.split import split_setup
+from nablajit.passes.survey import add_survey
 from nablajit.passes.tangent import carry_tangents
 from nablajit.passes.totals import sum_outputs
 from nablajit.passes.unroll import unroll_array_loops
@@ -38,6 +41,11 @@ from nablajit.passes.unroll_draws import unroll_draw_loops
 
 INPUTS, RULE, PATHS = {"x", "y", "table"}, ChainRule(F64), 40
 ARGUMENTS = {"x": 1.25, "y": 0.375, "n": 7, "table": np.array([0.5, -1.5, 2.0])}
+ARGUMENTS |= {
+    "jump.settings": np.array([2, 2, 0, 1, 0.25, -1, 0, 0, 1, 0, 0]),
+    "jump.groups": np.zeros(1),
+    "jump.scales": np.ones(1),
+}
 DIVIDER = "# ---- becomes ----\n"
 
 
@@ -62,11 +70,13 @@ PASSES = {
     "fold": fold,
     "hoist": hoist_invariants,
     "induction": lambda function: remove_dead_code(solve_counters(function)),
+    "jumps": lambda function: simplify(add_jumps(function, find_boundaries(function, INPUTS))),
     "narrow": narrow_to_fp32,
     "promote": promote_buffers,
     "relax": lambda function: remove_dead_code(relax(function)),
     "simplify": simplify,
     "split": split_setup,
+    "survey": lambda function: simplify(add_survey(function, find_boundaries(function, INPUTS))),
     "tangent": lambda function: tidy(carry_tangents(function, INPUTS, RULE)),
     "totals": sum_outputs,
     "unroll": unroll_array_loops,
@@ -110,6 +120,7 @@ def run(functions, **changes):
 def test_every_pass_has_a_golden_file():
     assert set(map(name_of, FILES)) == set(PASSES)
     helpers = {"__init__", "chain_rule", "decisions", "emulate_fp64", "invariance", "pipeline", "tape"}
+    helpers |= {"boundaries", "continuity", "rehearsal"}
     assert {file.stem for file in (ROOT / "passes").glob("*.py")} - helpers == set(PASSES)
 
 
@@ -138,7 +149,7 @@ def test_the_interpreter_gives_the_same_numbers(file, trips):
         )
     else:
         tolerance = TOLERANCES.get(name_of(file), 0)
-        np.testing.assert_allclose(found["out"], expected, rtol=tolerance, atol=10 * tolerance)
+        np.testing.assert_allclose(found["out"][:, : expected.shape[1]], expected, rtol=tolerance, atol=10 * tolerance)
 
 
 @pytest.mark.parametrize(

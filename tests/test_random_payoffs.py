@@ -1,5 +1,5 @@
 import pytest
-from random_payoffs import check
+from random_payoffs import check, check_jumps
 
 
 @pytest.mark.parametrize("seed", range(170))
@@ -10,3 +10,8 @@ def test_on_the_interpreter(seed):
 @pytest.mark.parametrize("seed", range(170, 200))
 def test_compiled(seed, fast_target):
     check(seed, fast_target)
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_jumps_against_a_bump(seed, fast_target):
+    check_jumps(seed, fast_target)

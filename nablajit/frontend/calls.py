@@ -22,6 +22,7 @@ from .structure import field_names
 from .trace import LimitError, fail, refuse, trace
 
 DEEPEST_CALL = 40
+_CONTINUOUS = ("interpolation_cell", "poisson")  # nablajit's own routines whose comparisons add no jump
 _OPTIONS = "Inside a payoff, another payoff gives one path's value, and takes no options."
 
 
@@ -181,7 +182,7 @@ def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str
     current.calls += (current.place,)
     frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
     if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):
-        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name == "interpolation_cell")
+        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name in _CONTINUOUS)
     for name, thing in bound.items():
         scopes.write(frame, name, thing)
     if isinstance(node, ast.Lambda):

@@ -91,6 +91,11 @@ def poisson(mean: Any) -> int:
         if count > mean and total + term == total:
             break  # rounding has left the total short of 1
         total += term
+    return poisson_count(count, mean)
+
+
+def poisson_count(count: int, mean: Any) -> int:
+    """Tells the compiler which mean a count has, for the Greeks."""
     return count
 
 

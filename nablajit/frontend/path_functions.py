@@ -9,6 +9,7 @@ from ..ir.nodes import F64, INT, INT_MAX, Value
 from . import arrays, intrinsics
 from .objects import Scalar
 from .registry import register
+from .scalars import to_value
 from .trace import require, trace
 
 
@@ -27,6 +28,11 @@ def _draw(kind: int, size: Any) -> Any:
 
 register(intrinsics.normal)(lambda size=None: _draw(0, size))
 register(intrinsics.uniform)(lambda size=None: _draw(1, size))
+
+
+@register(intrinsics.poisson_count)
+def _poisson_count(count: Scalar, mean: Scalar) -> Value:
+    return ops.COUNT(to_value(count, INT), to_value(mean, F64))
 
 
 @register(intrinsics.path_index)

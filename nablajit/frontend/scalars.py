@@ -97,7 +97,7 @@ def _divide_whole(name: str, a: Value, b: Value) -> Value:
 
 def _divide_real(name: str, a: Value, b: Value) -> Value:
     rest = ops.FMOD(a, b)
-    wraps = ops.NE(rest, 0.0) & ((rest < 0) ^ (b < 0))
+    wraps = ops.NE(rest, 0.0) & ((a < 0) ^ (b < 0))
     result = (
         ops.SELECT(wraps, rest + b, rest) if name == "mod" else ops.RINT((a - rest) / b) - ops.CONVERT(wraps, type=F64)
     )

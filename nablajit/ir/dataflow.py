@@ -71,6 +71,11 @@ class Flow:
             self._connect(instruction.buffer if instruction.op in ops.WRITES else instruction, *operands, *guard)
 
 
+class _Divergence(Flow):
+    def _add_instruction(self, instruction: Instruction, guard: tuple[Node, ...]) -> None:
+        super()._add_instruction(instruction, () if instruction.op is ops.REMEMBER else guard)
+
+
 def _reach(start: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:
     reached = set(start)
     pending = list(reached)
@@ -90,7 +95,7 @@ def _path_sources(function: Function) -> list[Value]:
 def varying(function: Function) -> set[Node]:
     """The values and buffers that can differ between paths that reach them together, and the regions
     that such paths may not all enter."""
-    return Flow(function.body, control=True).downstream(_path_sources(function))
+    return _Divergence(function.body, control=True).downstream(_path_sources(function))
 
 
 def random_values(function: Function) -> set[Node]:

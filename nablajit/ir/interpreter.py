@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import ops
 from .nodes import BATCHES, F32, Block, Buffer, Constant, Function, If, Instruction, Loop, Space, Type, Value
-from .philox import LOW, draw_block
+from .philox import LOW, draw_block, philox
 
 
 class PathFailed(Exception):
@@ -119,7 +119,7 @@ class Interpreter:
         operands = [values[operand] for operand in instruction.operands]
         if result is None:
             if op is not ops.CHECK:
-                self.write(instruction, mask, *operands)
+                self.write(instruction, None if op is ops.REMEMBER else mask, *operands)
             elif (failed := _narrow(mask, ~operands[0])) is not False:
                 raise PathFailed(instruction, int(self.paths[0 if failed is None else failed.argmax()]))
         elif op is ops.CONVERT:
@@ -133,6 +133,9 @@ class Interpreter:
             values[result] = self.load(instruction.buffer.space, mask, *operands).astype(result.type.scalar)
         elif op in ops.DRAWS:
             values[result] = self.draw(ops.DRAWS.index(op), operands[0], result.type)
+        elif op is ops.PICK:
+            counter = (0, len(ops.DRAWS), self.paths & LOW, self.paths >> 32)
+            values[result] = philox(counter, (self.seed & LOW, self.seed >> 32))[0].astype(np.uint32)
         elif isinstance(result, Buffer):
             values[result] = np.zeros((int(values[result.length]) * result.width, len(self.lanes)), result.type.scalar)
         else:
@@ -163,7 +166,7 @@ class Interpreter:
             memory[lanes, index] = value
         else:
             place = index if mask is None and not index.ndim else (index, lanes)
-            memory[place] = value if instruction.op is ops.STORE else memory[place] + value
+            memory[place] = memory[place] + value if instruction.op is ops.ADD_AT else value
 
     def draw(self, kind: int, number: Any, type: Type) -> Any:
         number = number.astype(np.uint32).astype(np.uint64)

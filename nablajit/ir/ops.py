@@ -200,6 +200,9 @@ LINK: Op = Op(
     cost=0,
 )
 
+# count(n, mean) is `n`, which was drawn from the Poisson distribution with that mean.
+COUNT: Op = Op("count", "ir>i", lambda count, mean: count, expand=lambda count, mean: count, cost=0)
+
 # Memory and checks. In IR from the front end, a load's index is in range wherever it can be computed.
 
 ALLOCATE: Op = Op("allocate", ">m", pure=False)
@@ -207,13 +210,16 @@ LOAD: Op = Op("load", "mi>?", pure=False, cost=2)
 STORE: Op = Op("store", "mia>", pure=False)
 ADD_AT: Op = Op("add_at", "mia>", pure=False)
 CHECK: Op = Op("check", "b>", pure=False)  # ends the path with its fault if the condition is false
-WRITES = (STORE, ADD_AT)
+# A store that paths which are not in its branch or loop may make too, since that does them no harm.
+REMEMBER: Op = Op("remember", "mia>", pure=False)
+WRITES = (STORE, ADD_AT, REMEMBER)
 
 # Draws are pure functions of their number on the path, so they can be made again instead of stored.
 
 NORMAL: Op = Op("normal", "i>?", varies=True, cost=50)
 UNIFORM: Op = Op("uniform", "i>?", varies=True, cost=20)
 DRAWS = (NORMAL, UNIFORM)  # in the order of their Philox kinds
+PICK: Op = Op("pick", ">w", varies=True)  # a random word for the compiler's own choices, of the next Philox kind
 PATH_LOW: Op = Op("path_low", ">w", varies=True)
 PATH_HIGH: Op = Op("path_high", ">w", varies=True)
 SEED_LOW: Op = Op("seed_low", ">w")

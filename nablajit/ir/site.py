@@ -16,7 +16,7 @@ class Site:
     text: str
     function: str
     caller: Site | None = None
-    # Set inside an interpolation, whose result is known not to jump at its decisions.
+    # Set where a decision adds nothing to a Greek, as inside an interpolation.
     continuous: bool = False
 
     def __str__(self) -> str:

@@ -30,6 +30,7 @@ _ALLOWED = {"b": {BOOL}, "i": {INT}, "w": {WORD}, "r": {F32, F64}, "n": {INT, WO
 _SPACES = {
     ops.LOAD: (Space.LOCAL, Space.INPUT, Space.SUM),
     ops.STORE: (Space.LOCAL, Space.OUTPUT),
+    ops.REMEMBER: (Space.LOCAL,),
     ops.ADD_AT: (Space.LOCAL, Space.SUM, Space.OWN),
 }
 

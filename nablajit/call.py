@@ -1,0 +1,99 @@
+"""One call of a payoff, from its arguments and options to its numbers."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
+from .errors import warn
+from .frontend.structure import Resident, integer_names
+from .frontend.tracer import Path
+from .gammas import Gammas, Numbers
+from .options import DEFAULT_PATHS, device_of
+from .result import Run
+from .runtime.diagnosis import explain
+from .runtime.program import Failure, Job
+from .specialisation import Compiled
+
+if TYPE_CHECKING:
+    from .payoff import Payoff
+
+
+class Call:
+    def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self.payoff = payoff
+        self.arguments, self.options = payoff._bind(arguments, keywords)
+        self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
+        self.traced = self.specialisation.traced
+
+    def require_known_greeks(self) -> None:
+        for option in ("greeks", "gammas"):
+            if isinstance(self.options[option], tuple):
+                require_known_names(option, self.options[option], self.arguments, self.integers, self.traced.inputs)
+        if self.options["gammas"] and not self.options["greeks"]:
+            raise ValueError("gammas are derivatives of the Greeks, so they cannot go with greeks=False")
+
+    @property
+    def integers(self) -> frozenset[str]:
+        return integer_names(self.payoff.__wrapped__)
+
+    def selected(self, option: str) -> dict[Any, Input | Container | None]:
+        """The structure of the inputs that "greeks" or "gammas" chooses."""
+        names = self.options[option]
+        return greek_inputs(self.arguments, self.integers, self.traced.inputs, names) if names else {}
+
+    def run(self) -> Run:
+        self.require_known_greeks()
+        compiled, job, inputs = self.compiled(), self.job(once_if_certain=True), self.selected("greeks")
+        estimate = compiled.total([job])
+        (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
+        sources, twice = list(leaves(inputs)), self.selected("gammas")
+        greeks: dict[tuple[Path, ...], Numbers] = {}
+        greeks |= {(each.path,): totals.greek(each.parameter, each.size, per_path) for each in sources}
+        errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings
+        if twice:
+            gammas = Gammas(compiled, self.specialisation.survey_of_values(compiled), job, estimate)
+            for by in leaves(twice):
+                try:
+                    greeks |= {(by.path, each.path): pair for each, pair in zip(sources, gammas.by(by, sources))}
+                except Failure as failure:
+                    error = self.explained(failure)
+                    error.add_note(f"This came up when gammas moved `{dotted(by.path)}` by a small step.")
+                    raise error from None
+            seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
+        for warning in dict.fromkeys(warnings):
+            warn(warning)
+        if self.is_certain:
+            errors = np.zeros_like(errors)
+            greeks = {paths: (means, np.zeros_like(means)) for paths, (means, _) in greeks.items()}
+        precision = self.options["precision"]
+        return Run(
+            job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, greeks
+        )
+
+    def compiled(self, sampling: bool = False) -> Compiled:
+        residents = {name: given.location for name, given in self.parameters.items() if isinstance(given, Resident)}
+        return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
+
+    def job(self, once_if_certain: bool) -> Job:
+        options, paths = self.options, self.options["paths"]
+        if paths is None and self.traced.uses_path_index:
+            raise TypeError(f"{self.payoff.__name__}() reads nabla.path_index(), so it must be given paths=...")
+        paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
+        if options["first_path"] + paths > 2**64:
+            raise ValueError("first_path + paths must not pass 2**64")
+        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"])
+
+    @property
+    def is_certain(self) -> bool:
+        return not self.traced.draws and not self.traced.uses_path_index
+
+    def explained(self, failure: Failure) -> BaseException:
+        labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
+        return explain(
+            failure,
+            labels,
+            lambda path: self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path),
+        )
