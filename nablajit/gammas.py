@@ -17,11 +17,11 @@ from .runtime.totals import Totals
 from .specialisation import Compiled
 
 # Steps, as shares of an input's size, which counts as at least `_LEAST_SIZE`.
-_LONGEST_STEP, _SHORTEST_STEP, _LEAST_SIZE = 0.02, 1e-5, 0.25
-_MOST_MOVE = 0.04  # of a path's value by one step, as a share of the values' spread
+_LONGEST_STEP, _SHORTEST_STEP, _LEAST_SIZE = 0.04, 1e-5, 0.25
+_MOST_MOVE = 0.08  # of a path's value by the first step, as a share of the values' spread
+_MOST_BIAS = 0.001
 
-_MOST_BEND = 0.02  # the Greeks' second difference over a step, as a share of their first
-
+Mix = list[tuple[float, Totals]]
 Numbers = tuple[Floats, Floats]  # estimates, and their standard errors
 
 
@@ -31,55 +31,57 @@ class Gammas:
         self.centre = survey(job)
         values = self.centre.values[self.centre.sound]
         # An output that is the same on every path has no noise to trade against a step's bias.
-        self.certain = (values == values[:1]).all(axis=0) & ~(
-            base.totals[0].errors > 1e-12 * abs(base.totals[0].values)
-        )
+        (totals,) = base.totals
+        self.certain = (values == values[:1]).all(axis=0) & ~(totals.errors > 1e-12 * abs(totals.values))
         self.seconds = 0.0
         self.warnings: list[str] = []
 
     def by(self, source: Input, inputs: Sequence[Input]) -> list[Numbers]:
         """For each of `inputs`, the slope of its Greek by `source`: flat, as [output, source's element, element]."""
         columns = [list(self.by_element(source.parameter, element, inputs)) for element in range(source.size)]
-        return [
-            (
-                np.stack([means for means, _ in each], axis=1).ravel(),
-                np.stack([errors for _, errors in each], axis=1).ravel(),
-            )
-            for each in zip(*columns)
-        ]
+        stacked = (np.stack(each, axis=2).reshape(2, -1) for each in zip(*columns))
+        return [(means, errors) for means, errors in stacked]
 
-    def by_element(self, parameter: str | None, element: int, inputs: Sequence[Input]) -> Iterator[Numbers]:
+    def by_element(self, parameter: str | None, element: int, inputs: Sequence[Input]) -> Iterator[Floats]:
+        """For each of `inputs`: [estimate or error, output, element]."""
+        own = abs(float(np.ravel(self.job.arguments[parameter])[element])) if parameter else math.inf
         runs = []
-        if parameter:
-            own = abs(float(np.ravel(self.job.arguments[parameter])[element]))
+        if parameter and math.isfinite(2 * own):  # nothing bends at a level that is switched off
             if not self.certain.all():
-                step = self.choose_step(parameter, element, max(own, _LEAST_SIZE))
-                sides = self.run(parameter, element, step, self.job.paths)
-                # An input can be small because it is near zero, as a rate is, or because that is its scale.
-                if 0 < _LONGEST_STEP * own < step and self.bends(sides, inputs):
-                    step = _power_of_two(_LONGEST_STEP * own)
-                    sides = self.run(parameter, element, step, self.job.paths)
-                runs.append((~self.certain, step, sides))
+                runs.append((~self.certain, self.converged(parameter, element, own, inputs)))
             if self.certain.any():
                 step = _power_of_two(_SHORTEST_STEP * max(own, 1e-3))
-                runs.append((self.certain, step, self.run(parameter, element, step, min(self.job.paths, 2))))
+                runs.append((self.certain, self.difference(parameter, element, step, min(self.job.paths, 2))))
         for each in inputs:
-            means, errors = np.zeros((2, len(self.certain), each.size))
-            for rows, step, (up, down) in runs:
-                means[rows], errors[rows] = (part[rows] / (2 * step) for part in self.difference(each, up, down))
-            yield means, errors
+            numbers = np.zeros((2, len(self.certain), each.size))
+            for rows, mix in runs:
+                numbers[:, rows] = self.greek(each, mix)[:, rows]
+            yield numbers
 
-    def difference(self, source: Input, first: Totals, second: Totals) -> Numbers:
-        means, errors = first.greek(source.parameter, source.size, self.compiled.program.recipe.per_path, less=second)
-        return means.reshape(-1, source.size), errors.reshape(-1, source.size)
+    def greek(self, source: Input, mix: Mix) -> Floats:
+        numbers = mix[0][1].greek(source.parameter, source.size, self.compiled.program.recipe.per_path, mix)
+        return np.reshape(numbers, (2, -1, source.size))
 
-    def bends(self, sides: list[Totals], inputs: Sequence[Input]) -> bool:
-        """Whether some Greek clearly curves over the step."""
-        for each in inputs:
-            (up, up_error), (down, down_error) = (self.difference(each, side, self.base.totals[0]) for side in sides)
-            if (abs(up + down) > _MOST_BEND * abs(up - down) + 4 * np.hypot(up_error, down_error)).any():
-                return True
-        return False
+    def converged(self, parameter: str, element: int, own: float, inputs: Sequence[Input]) -> Mix:
+        """Halve the step until that changes no gamma by more than noise, or by enough to matter."""
+        step = self.first_step(parameter, element, max(own, _LEAST_SIZE))
+        short = self.difference(parameter, element, step, self.job.paths)
+        while True:
+            step, long = step / 2, short
+            short = self.difference(parameter, element, step, self.job.paths)
+            if not any(self.is_biased(each, long, short, step) for each in inputs):
+                return short
+            if step < _SHORTEST_STEP * min(own or 1, _LEAST_SIZE):
+                self.warnings.append("The gammas may be wrong: they do not settle as their step shrinks.")
+                return short
+
+    def is_biased(self, source: Input, long: Mix, short: Mix, step: float) -> bool:
+        # The bias goes as the step squared, so the shorter one's is a third of their difference.
+        change, error = self.greek(source, [*long, *((-weight, run) for weight, run in short)])
+        size = abs(self.greek(source, [(1, self.base.totals[0])])[0])
+        rounding = 100 * float(np.finfo(self.compiled.program.recipe.real.scalar).eps) * (size + size.max()) / step
+        allowed = 4 * error + 3 * _MOST_BIAS * abs(self.greek(source, short)[0]) + rounding
+        return bool((abs(change) > allowed)[~self.certain].any())
 
     def bumped(self, parameter: str, element: int, step: float) -> Job:
         numbers = np.array(self.job.arguments[parameter], dtype=np.float64)
@@ -88,14 +90,14 @@ class Gammas:
             self.job, arguments={**self.job.arguments, parameter: numbers if numbers.ndim else float(numbers)}
         )
 
-    def run(self, parameter: str, element: int, step: float, paths: int) -> list[Totals]:
+    def difference(self, parameter: str, element: int, step: float, paths: int) -> Mix:
         jobs = [replace(self.bumped(parameter, element, sign * step), paths=paths) for sign in (1, -1)]
         estimate = self.compiled.total(jobs, self.base)
         self.seconds += estimate.seconds
         self.warnings += estimate.warnings if paths == self.job.paths else []
-        return estimate.totals
+        return list(zip((0.5 / step, -0.5 / step), estimate.totals))
 
-    def choose_step(self, parameter: str, element: int, size: float) -> float:
+    def first_step(self, parameter: str, element: int, size: float) -> float:
         """The longest step that moves the paths' values by a small share of their spread, and makes none fail."""
         step, centre = _power_of_two(_LONGEST_STEP * size), self.centre
         while step > _SHORTEST_STEP * size:

@@ -11,7 +11,7 @@ from typing import Any
 from .arguments import is_selected
 from .frontend.tracer import Traced
 from .ir.dataflow import random_values
-from .ir.nodes import F32, F64, Function, Space
+from .ir.nodes import F32, F64, Space
 from .ir.ops import COUNT
 from .passes.continuity import mark_continuous
 from .passes.decisions import jumps
@@ -48,7 +48,7 @@ class Compiled:
 class Specialisation:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
-        self.simplified = simplify(traced.function)
+        self.simplified = mark_continuous(simplify(traced.function))
         self.choices: dict[object, Compiled] = {}
         self.programs: dict[object, Program] = {}
 
@@ -71,26 +71,23 @@ class Specialisation:
             each.name for each in function.buffers(Space.INPUT) if (each.static_size or math.inf) <= MOST_DIRECTIONS
         }
         recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
-        found = []
-        if inputs and not options["pathwise"]:
-            function = mark_continuous(function, inputs)
-            found = jumps(function, inputs)
+        found = jumps(function, inputs) if inputs and not options["pathwise"] else []
         if not found:
-            return Compiled(self.program(function, recipe, find_target(name), device), f"{name}:{device}", None)
+            return Compiled(self.program(recipe, find_target(name), device), f"{name}:{device}", None)
         random = random_values(function)
         spread = any(each.op is COUNT or not random.isdisjoint(each.operands) for each in found)
-        program = self.program(function, replace(recipe, jumps=spread), find_target(name), device)
-        surveyor = self.surveyor(function, program, inputs)
+        program = self.program(replace(recipe, jumps=spread), find_target(name), device)
+        surveyor = self.surveyor(program, inputs)
         return Compiled(program, f"{name}:{device}", Jumps(program, surveyor, traced.uses_path_index))
 
-    def surveyor(self, function: Function, beside: Program, inputs: frozenset[str] = frozenset()) -> Program:
+    def surveyor(self, beside: Program, inputs: frozenset[str] = frozenset()) -> Program:
         recipe = Recipe(inputs, strict=beside.recipe.strict, sampling=True, surveying=True)
-        return self.program(function, recipe, beside.target.host, 0)
+        return self.program(recipe, beside.target.host, 0)
 
     def survey_of_values(self, compiled: Compiled) -> Callable[[Job], Survey]:
         if compiled.jumps:
             return compiled.jumps.survey
-        return partial(Survey, self.surveyor(self.simplified, compiled.program), self.traced.uses_path_index)
+        return partial(Survey, self.surveyor(compiled.program), self.traced.uses_path_index)
 
-    def program(self, function: Function, recipe: Recipe, target: Target, device: int) -> Program:
-        return self.programs.setdefault((recipe, target, device), Program(function, recipe, target, device))
+    def program(self, recipe: Recipe, target: Target, device: int) -> Program:
+        return self.programs.setdefault((recipe, target, device), Program(self.simplified, recipe, target, device))

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from ..ir import functions, ops
 from ..ir.dataflow import Flow, Node, random_values
-from ..ir.nodes import Block, Function, Instruction, Loop, Value, blocks_of, instructions, walk
+from ..ir.nodes import Block, Function, Instruction, Value, blocks_of, instructions, looped_statements
 from ..ir.op import Op, match
 from .decisions import COMPARISONS, STEPS, jumps, path_decisions, zero_level
 
@@ -56,6 +56,8 @@ class Boundary:
     chain: list[tuple[Instruction, int]]  # from the operand back to the variable
     leader: Boundary | None = None  # an earlier test of the very same, which this one follows
     sticks: bool = False  # whether a loop can make the very same test again, as of a running minimum
+    shifts: bool = False  # whether a loop tests it at several thresholds
+    scalable: bool = False  # whether the run may measure its distance relative to its threshold
 
     @property
     def values(self) -> list[Value]:
@@ -76,6 +78,11 @@ class Boundary:
         return STEPS.get(self.instruction.op, (0, zero_level))[1] is not zero_level
 
     @property
+    def is_coin(self) -> bool:
+        """Whether it compares a uniform draw with a probability that depends on the path."""
+        return not self.fixed and bool(match(self.variable, ops.UNIFORM))
+
+    @property
     def is_clamped(self) -> bool:
         return any(step.op in CLAMPS for step, _ in self.chain)
 
@@ -86,13 +93,24 @@ class Boundary:
             return operands[1 - self.position]
         return STEPS.get(op, (0, zero_level))[1](*operands[self.position :])
 
-    def distance(self, get: Lookup) -> Value:
-        """Append the variable less its threshold."""
+    def threshold(self, get: Lookup) -> Value:
+        """Append where the variable crosses."""
         threshold = self.level(get)
         for step, position in self.chain:
             others = (get(operand) for index, operand in enumerate(step.operands) if index != position)
             threshold = _INVERSES[step.op][position](threshold, *others)
-        return get(self.variable) - threshold
+        return threshold
+
+    def distance(self, get: Lookup, relative: Value) -> Value:
+        """Append the variable less its threshold, in a unit that suits all the tests that a loop makes here."""
+        threshold = unit = self.threshold(get)
+        if self.is_coin:
+            unit = ops.MIN(threshold, 1 - threshold)
+        elif self.scalable:
+            unit = ops.SELECT(relative, threshold, 1.0)
+        else:
+            return get(self.variable) - threshold
+        return (get(self.variable) - threshold) * (1 / ops.MAX(ops.STOP_GRADIENT(unit), 1e-30))
 
     def operand_at(self, variable: Value, get: Lookup) -> Value:
         """Append what the operand would be at another value of the variable."""
@@ -117,7 +135,7 @@ def find_boundaries(function: Function, inputs: Collection[str]) -> list[Boundar
     related = copies.downstream(copies.upstream(sources) & random)
     found = [each for each in found if each.instruction in jumping or not related.isdisjoint(each.values)]
     _shorten_chains(found, function, random)
-    _find_sticking(found, function)
+    _describe_loops(found, function)
     _find_leaders(function.body, {each.instruction: each for each in found if each.role is Role.JUMP}, {})
     return found
 
@@ -172,16 +190,19 @@ def _shorten_chains(found: list[Boundary], function: Function, random: set[Node]
         del boundary.chain[depth:]
 
 
-def _find_sticking(found: list[Boundary], function: Function) -> None:
-    looped = {inner for loop in walk(function.body) if isinstance(loop, Loop) for inner in walk([loop])}
+def _describe_loops(found: list[Boundary], function: Function) -> None:
+    looped = looped_statements(function.body)
     for boundary in found:
         steps = [(boundary.instruction, boundary.position), *boundary.chain]
         others = [each for step, position in steps for index, each in enumerate(step.operands) if index != position]
         source = boundary.variable.definition
         copied = not isinstance(source, Instruction) or _is_copy(source, len(source.operands) - 1)
-        boundary.sticks = (
-            copied and boundary.instruction in looped and looped.isdisjoint(each.definition for each in others)
-        )
+        boundary.shifts = not looped.isdisjoint(each.definition for each in others)
+        boundary.sticks = copied and boundary.instruction in looped and not boundary.shifts
+    if any(boundary.shifts and boundary.role is Role.JUMP for boundary in found):
+        for boundary in found:
+            uniform = match(boundary.variable, ops.UNIFORM)
+            boundary.scalable = boundary.role is not Role.COUNT and not boundary.repeats and not uniform
 
 
 def _find_leaders(block: Block, boundaries: dict[Instruction, Boundary], seen: dict[Hashable, Boundary]) -> None:

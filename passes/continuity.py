@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Collection, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -33,11 +33,11 @@ from ..ir.nodes import (
 )
 from ..ir.op import match
 from ..ir.rewriter import Rewriter
-from .decisions import COMPARISONS, ROUNDINGS, is_whole, jumps
+from .decisions import COMPARISONS, ROUNDINGS, is_whole, path_decisions
 from .invariance import written_buffers
 
 _PRIME = 2**127 - 1
-_MOST_WORK = 200_000  # statements times decisions; past it, the rest are left to the run
+_MOST_WORK = 60_000  # statements times decisions; past it, the rest are left to the run
 _MOST_UNKNOWNS_TRIED = 6
 
 _ARITHMETIC: dict[Any, Any] = {
@@ -52,9 +52,10 @@ _LOGIC: dict[Any, Any] = {ops.AND: lambda a, b: a * b, ops.OR: lambda a, b: a + 
 _ZERO_AT_ZERO = (ops.SQRT, ops.ABS, ops.COPYSIGN, functions.EXPM1, functions.LOG1P, functions.SIN, functions.TANH)
 
 
-def mark_continuous(function: Function, inputs: Collection[str]) -> Function:
+def mark_continuous(function: Function) -> Function:
     """Set `Site.continuous` on each decision that is proved so."""
-    candidates = jumps(function, inputs)[: _MOST_WORK // max(sum(1 for _ in walk(function.body)), 1)]
+    candidates = [each for each in path_decisions(function) if not (each.site and each.site.continuous)]
+    candidates = candidates[: _MOST_WORK // max(sum(1 for _ in walk(function.body)), 1)]
     if not candidates:
         return function
     prover = _Prover(function)

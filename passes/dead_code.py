@@ -13,7 +13,11 @@ from ..ir.rewriter import Rewriter
 def remove_dead_code(function: Function) -> Function:
     checks = [instruction for instruction in instructions(function.body) if instruction.op is ops.CHECK]
     results = function.buffers(Space.OUTPUT, Space.SUM, Space.OWN)
-    return _Pruner(Flow(function.body, control=True).upstream([*checks, *results])).run(function)
+    return keep_only(function, Flow(function.body, control=True).upstream([*checks, *results]))
+
+
+def keep_only(function: Function, live: set[Node]) -> Function:
+    return _Pruner(live).run(function)
 
 
 class _Pruner(Rewriter):
@@ -22,7 +26,7 @@ class _Pruner(Rewriter):
         self.live = live
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        if instruction.op is ops.CHECK or (instruction.result or instruction.buffer) in self.live:
+        if (instruction if instruction.op is ops.CHECK else instruction.result or instruction.buffer) in self.live:
             super().visit_instruction(instruction)
 
     def visit_if(self, statement: If) -> None:

@@ -24,12 +24,11 @@ from ..ir.nodes import (
     Buffer,
     Function,
     Instruction,
-    Loop,
     Operand,
     Space,
     Value,
     constant,
-    instructions,
+    looped_statements,
     results_of,
     walk,
 )
@@ -39,6 +38,7 @@ from .invariance import written_buffers
 from .rehearsal import Rehearsal, Variable
 
 SETTINGS, GROUPS, SCALES, EVIDENCE = "jump.settings", "jump.groups", "jump.scales", "jump.evidence"
+RELATIVE = "jump.relative"  # a flag for each boundary: see `Boundary.distance`
 BINS = 16
 
 
@@ -96,10 +96,9 @@ class _Picker(Rewriter):
         self.groups = Buffer(INT, GROUPS, Space.INPUT, constant(len(boundaries), INT))
         self.scales = Buffer(F64, SCALES, Space.INPUT, constant(self.outputs, INT))
         self.evidence = Buffer(F64, EVIDENCE, Space.SUM, constant(len(boundaries) * Evidence.SIZE, INT))
-        self.parameters = [self.settings, self.groups, self.scales, self.evidence]
-        loops = (statement for statement in walk(function.body) if isinstance(statement, Loop))
-        repeated = any(instruction in self.candidates for loop in loops for instruction in instructions(loop.body))
-        self.several = repeated or len(self.candidates) > 1
+        self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
+        self.parameters = [self.relative, self.settings, self.groups, self.scales, self.evidence]
+        self.several = len(self.candidates) > 1 or not looped_statements(function.body).isdisjoint(self.candidates)
         self.clock = Variable(self, INT, "tests", 0)
         self.time = Variable(self, INT, "picked_test", 0)  # 0 for none
         self.only = min(self.candidates.values())
@@ -121,8 +120,8 @@ class _Picker(Rewriter):
     def is_tied(self, number: int, distance: Value) -> Value:
         """Whether a test is of the same boundary as the picked one."""
         together = ops.EQ(ops.LOAD(self.groups, number), ops.LOAD(self.groups, self.picked()))
-        size = ops.SELECT(together, abs(self.distance.get()), -math.inf)
-        return abs(abs(distance) - size) <= self.setting(number, Setting.SLACK)
+        slack = ops.SELECT(together, self.setting(number, Setting.SLACK), -1.0)
+        return abs(abs(distance) - abs(self.distance.get())) <= slack
 
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction.op is ops.STORE and instruction.buffer.space is Space.OUTPUT:
@@ -134,7 +133,7 @@ class _Picker(Rewriter):
 
     def consider(self, number: int) -> None:
         boundary, time = self.boundaries[number], self.clock.get() + 1
-        distance = boundary.distance(self.get)
+        distance = boundary.distance(self.get, ops.LOAD(self.relative, number))
         self.clock.set(time)
 
         def offer(eligible: Value) -> None:
@@ -247,7 +246,10 @@ class _Replay(Rehearsal):
         if number is None or boundary is None or boundary.role in (Role.CHOSEN, Role.NEIGHBOUR):
             return
         assert instruction.result
-        natural, distance = self.get(instruction.result), boundary.distance(self.get)
+        natural, distance = (
+            self.get(instruction.result),
+            boundary.distance(self.get, ops.LOAD(self.picker.relative, number)),
+        )
         if instruction in self.picker.candidates:
             self.clock.set(self.clock.get() + 1)
         time = self.clock.get()
@@ -265,17 +267,18 @@ class _Replay(Rehearsal):
                     self.first_ties[boundary].set(time, tied)
                 self.flips[boundary] = tied & (time >= self.time + self.attempt)
             flip = self.flips[boundary.leader or boundary]
-            (result,) = self.branch(flip, lambda: [self.reversed(boundary, distance, natural)], lambda: [natural])
+            (result,) = self.branch(flip, lambda: [self.reversed(boundary, natural)], lambda: [natural])
         self.values[instruction.result] = result
 
-    def reversed(self, boundary: Boundary, distance: Value, natural: Value) -> Value:
+    def reversed(self, boundary: Boundary, natural: Value) -> Value:
         """The instruction's result with its variable just past the threshold, or on it if nothing is reflected."""
         instruction, reflection = boundary.instruction, self.picker.setting(self.picker.picked(), Setting.REFLECTION)
         operands, level = self.get_all(instruction.operands), boundary.level(self.get)
         operand = operands[boundary.position]
         moved = level - reflection * (operand - level)
         if boundary.is_clamped:
-            moved = boundary.operand_at(self.get(boundary.variable) - (1 + reflection) * distance, self.get)
+            threshold = boundary.threshold(self.get)
+            moved = boundary.operand_at(threshold - reflection * (self.get(boundary.variable) - threshold), self.get)
             rounded_off = (reflection <= 0) & (abs(moved - level) <= abs(operand - level) * 2.0**-10)
             moved = ops.SELECT(rounded_off, level, moved)
         operands[boundary.position] = moved

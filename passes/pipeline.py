@@ -13,6 +13,7 @@ from .adjoint import add_adjoint, derivative_buffer
 from .boundaries import Boundary, find_boundaries
 from .chain_rule import ChainRule
 from .checkpoint import add_checkpoints
+from .checks import group_checks
 from .dead_code import remove_dead_code
 from .draws import expand_draws
 from .emulate_fp64 import emulate_fp64
@@ -22,6 +23,7 @@ from .hoist import Omitter, hoist_invariants
 from .jumps import add_jumps
 from .narrow import narrow_to_fp32
 from .promote import promote_buffers
+from .regroup import regroup
 from .relax import relax
 from .simplify import simplify, tidy
 from .split import split_setup
@@ -63,7 +65,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     stages = {}
     function = simplified
     if not recipe.strict:
-        function = remove_dead_code(relax(function))
+        function = remove_dead_code(relax(remove_dead_code(hoist_invariants(regroup(function)))))
         stages["relax"] = [function]
     boundaries = []
     if recipe.jumps or recipe.surveying:
@@ -134,4 +136,4 @@ def lower(function: Function, profile: Profile) -> Function:
     function = flatten_branches(expand_ops(function, profile.native))
     if not profile.fp64:
         function = emulate_fp64(remove_dead_code(function))
-    return remove_dead_code(hoist_invariants(function, move_loads=False))
+    return group_checks(remove_dead_code(hoist_invariants(function, move_loads=False)))

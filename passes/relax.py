@@ -18,20 +18,28 @@ from .fold import Folder
 
 # These keep an operand's continuous distribution, or else are exact (a product with zero).
 _SPREADING = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FAST_DIV, ops.NEG, ops.FMA, functions.EXP}
+_ROOTS, _NEVER_NEGATIVE = {ops.SQRT, functions.POW}, {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
 
 
 def relax(function: Function, divisions_only: bool = False) -> Function:
     return _Relaxer(function, divisions_only).run(function)
 
 
-class _Relaxer(Folder):
-    def __init__(self, function: Function, divisions_only: bool) -> None:
+class Rounder(Folder):
+    """The base of the passes that change roundings. `faster` gives an instruction's new result, or None."""
+
+    def __init__(self, function: Function) -> None:
         super().__init__()
-        self.divisions_only = divisions_only
         self.random = random_values(function)
-        self.deciding = Flow(function.body, control=False).upstream(
-            operand for decision in decisions(function) for operand in decision.operands
+        fragile = [each for each in decisions(function) if not (each.site and each.site.continuous)]
+        fragile = [each for each in fragile if literal(each.operands[-1]) != 2**31]  # the check ahead of `int`
+        flow = Flow(
+            function.body, control=False, follows=lambda each, position: each.op is not ops.LINK or not position
         )
+        self.deciding = flow.upstream(operand for decision in fragile for operand in decision.operands)
+        # Nor may an exact 0 turn slightly negative under a root.
+        flow = Flow(function.body, control=False, follows=lambda each, _: each.op not in _NEVER_NEGATIVE)
+        self.deciding |= flow.upstream(each.operands[0] for each in instructions(function.body) if each.op in _ROOTS)
         self.uses = Counter(operand for statement in walk(function.body) for operand in operands_of(statement))
         self.continuous: set[Value | None] = set()
         for instruction in instructions(function.body):
@@ -48,6 +56,10 @@ class _Relaxer(Folder):
     def may_round(self, result: Value, source: Value) -> bool:
         return source in self.random and (result not in self.deciding or source in self.continuous)
 
+    def is_private(self, value: Value) -> bool:
+        """Whether it is made in this block for one use alone."""
+        return self.uses[value] == 1 and value.definition in self.neighbours
+
     def visit_instruction(self, instruction: Instruction) -> None:
         result = instruction.result
         faster = self.faster(instruction, result) if result and result.type.is_real else None
@@ -55,6 +67,15 @@ class _Relaxer(Folder):
             self.bind([result], [faster])
         else:
             super().visit_instruction(instruction)
+
+    def faster(self, instruction: Instruction, result: Value) -> Value | None:
+        raise NotImplementedError
+
+
+class _Relaxer(Rounder):
+    def __init__(self, function: Function, divisions_only: bool) -> None:
+        super().__init__(function)
+        self.divisions_only = divisions_only
 
     def faster(self, instruction: Instruction, result: Value) -> Value | None:
         op, operands = instruction.op, self.get_all(instruction.operands)
@@ -69,8 +90,7 @@ class _Relaxer(Folder):
             for position in (1, 0):
                 product = instruction.operands[position]
                 factors = self.get_all(match(product, ops.MUL))
-                alone = self.uses[product] == 1 and product.definition in self.neighbours
-                if factors and alone and self.may_round(result, product):
+                if factors and self.is_private(product) and self.may_round(result, product):
                     return self.fused(op is ops.SUB, position, match(product, ops.MUL), operands[1 - position])
         return None
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from ..ir import ops
 from ..ir.nodes import INT, Buffer, Function, Space, Value, constant, free_values
 from ..ir.rewriter import Rewriter
+from .checks import Truster, shared_checks
+from .dead_code import remove_dead_code
 from .hoist import Omitter
 from .invariance import invariant_statements
 
@@ -18,13 +20,16 @@ def split_setup(function: Function, keep: Iterable[Value] = ()) -> tuple[Functio
     stay with the path.
     """
     early = invariant_statements(function.body, keep, per_path=True, move_loads=True)
-    needed = free_values(Omitter(early).run(function).body)
-    setup, path = Rewriter(), Omitter(early)
+    rest = Omitter(early).run(function)
+    made, checking = shared_checks(rest)
+    rest = remove_dead_code(Truster(made).run(rest))
+    needed = free_values(rest.body)
+    setup, path = Rewriter(), Rewriter()
     outputs: list[Value] = []
     parameters: list[Value] = []
     direct = [value for value in needed if isinstance(value, Buffer) and value.space is not Space.LOCAL]
     with setup.activated():
-        setup.visit_block(early)
+        setup.visit_block([*early, *checking])
         for value in needed:
             if value in direct:
                 continue
@@ -45,5 +50,5 @@ def split_setup(function: Function, keep: Iterable[Value] = ()) -> tuple[Functio
     lengths = dict.fromkeys(buffer.length for buffer in arrays if buffer.static_size is None)
     return (
         Function("setup", [*inputs, *outputs], setup.block),
-        Function(function.name, [*parameters, *lengths, *arrays, *results], path.run(function).body),
+        Function(function.name, [*parameters, *lengths, *arrays, *results], path.run(rest).body),
     )

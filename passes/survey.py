@@ -6,15 +6,25 @@ import math
 from collections.abc import Sequence
 
 from ..ir import ops
-from ..ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Value, constant
+from ..ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, Value, constant, literal
 from .boundaries import Boundary
+from .jumps import RELATIVE
 from .rehearsal import Rehearsal, Variable
 
-# For each boundary: the distance at its first test; at the closest test that is not on it, the distance, the
-# variable, and the move since the test before; 1 if the variable was ever on its threshold; and 1 if the operand
-# was ever on its level, as `max(x, 0)` can be without that. NaN stands for none.
-FIELDS = ("first", "closest", "variable", "move", "on", "level")
-ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
+# What a path reports of each boundary. NaN stands for none, and a flag is 1.
+FIELDS = (
+    "first",  # the distance at the first test
+    "closest",  # the least distance that is not on the boundary; the next three are of that test
+    "variable",
+    "move",  # the variable's, since it was last tested
+    "spacing",  # from the last threshold, if the variable has not moved
+    "least",  # of the variable
+    "most",
+    "on",  # whether the variable was ever on its threshold
+    "level",  # whether the operand was ever on its level, as `max(x, 0)` can be without that
+)
+_ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
+_ELEMENTS = 64  # of an array, whose moves are followed apart
 
 
 def add_survey(function: Function, boundaries: Sequence[Boundary]) -> Function:
@@ -27,37 +37,70 @@ def add_survey(function: Function, boundaries: Sequence[Boundary]) -> Function:
     numbers = [record[field].get() for record in surveyor.records.values() for field in FIELDS]
     for index, number in enumerate([surveyor.convert(surveyor.sound.get(), F64), *numbers], size):
         surveyor.store(report, index, number)
-    return Function(function.name, [report if each is output else each for each in function.parameters], surveyor.block)
+    parameters = [report if each is output else each for each in function.parameters]
+    return Function(function.name, [*parameters, surveyor.relative], surveyor.block)
+
+
+def _element(variable: Value) -> Value | None:
+    """The index of the nearest element of a local array that a variable is computed from."""
+    pending = [variable]
+    for value in pending:
+        if isinstance(source := value.definition, Instruction) and len(pending) < 32:
+            if source.op is ops.LOAD and source.buffer.space is Space.LOCAL and literal(source.operands[1]) is None:
+                return source.operands[1]
+            pending += source.operands
+    return None
 
 
 class _Surveyor(Rehearsal):
     def __init__(self, function: Function, boundaries: Sequence[Boundary], report: Buffer) -> None:
         super().__init__(function)
-        self.report = report
-        self.boundaries = {boundary.instruction: boundary for boundary in boundaries}
-        self.records = {
-            boundary: {field: Variable(self, F64, field, math.nan) for field in (*FIELDS, "previous")}
-            for boundary in boundaries
-        }
+        self.report, self.boundaries = report, boundaries
+        self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
+        self.numbers = {boundary.instruction: number for number, boundary in enumerate(boundaries)}
+        fields = (*FIELDS, "last_variable", "last_distance")
+        self.records = {each: {field: Variable(self, F64, field, math.nan) for field in fields} for each in boundaries}
+        self.elements = {each: self.allocate(F64, _ELEMENTS) for each in boundaries if _element(each.variable)}
+        for distances in self.elements.values():
+            self.fill(distances, _ELEMENTS, math.nan)
 
     def write_result(self, index: Value, value: Value) -> None:
         self.store(self.report, index, value)
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        if boundary := self.boundaries.get(instruction):
-            record, distance, variable = (
-                self.records[boundary],
-                boundary.distance(self.get),
-                self.get(boundary.variable),
-            )
-            first, on = record["first"].get(), abs(distance) <= ROUNDING * abs(variable)
-            closer = ~on & ops.FINITE(distance) & ~(abs(record["closest"].get()) <= abs(distance))
-            record["first"].set(distance, ops.NE(first, first))
-            record["closest"].set(distance, closer)
-            record["variable"].set(variable, closer)
-            record["move"].set(distance - record["previous"].get(), closer)
-            record["on"].set(1.0, on)
-            operand = self.get(boundary.values[0])
-            record["level"].set(1.0, on | (abs(operand - boundary.level(self.get)) <= ROUNDING * abs(operand)))
-            record["previous"].set(distance)
+        if instruction in self.numbers:
+            self.observe(self.numbers[instruction])
         super().visit_instruction(instruction)
+
+    def observe(self, number: int) -> None:
+        boundary, relative = self.boundaries[number], ops.LOAD(self.relative, number)
+        record, variable, operand = self.records[boundary], self.get(boundary.variable), self.get(boundary.values[0])
+
+        def distance_of(moved: Value) -> Value:
+            return boundary.distance(lambda each: moved if each is boundary.variable else self.get(each), relative)
+
+        distance, last = distance_of(variable), record["last_variable"].get()
+        earlier = last
+        if index := _element(boundary.variable):
+            place = self.get(index) & _ELEMENTS - 1
+            own = ops.LOAD(self.elements[boundary], place)
+            earlier = ops.SELECT(ops.FINITE(own), own, last)
+            self.store(self.elements[boundary], place, variable)
+        on = _is_level(variable, boundary.threshold(self.get))
+        closer = ~on & ops.FINITE(distance) & ~(abs(record["closest"].get()) <= abs(distance))
+        spacing = ops.SELECT(ops.EQ(variable, last), distance - record["last_distance"].get(), math.nan)
+        record["first"].set(distance, ops.NE(last, last))
+        record["closest"].set(distance, closer)
+        record["variable"].set(variable, closer)
+        record["move"].set(distance - distance_of(earlier), closer)
+        record["spacing"].set(spacing, closer)
+        record["least"].set(variable, ~(record["least"].get() <= variable))
+        record["most"].set(variable, ~(variable <= record["most"].get()))
+        record["on"].set(1.0, on)
+        record["level"].set(1.0, on | _is_level(operand, boundary.level(self.get)))
+        record["last_variable"].set(variable)
+        record["last_distance"].set(distance)
+
+
+def _is_level(value: Value, level: Value) -> Value:
+    return ops.FINITE(value) & (abs(value - level) <= _ROUNDING * abs(value))

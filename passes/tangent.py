@@ -26,16 +26,18 @@ from ..ir.nodes import (
     constant,
     free_values,
     instructions,
+    operands_of,
     results_of,
     walk,
 )
-from ..ir.rewriter import Rewriter
 from ..ir.site import describe
 from .activity import active_values, smooth_flow
 from .chain_rule import ChainRule, add
+from .fold import Folder
 from .invariance import written_buffers
 
 MOST_DIRECTIONS = 64
+_MOST_SLOPES = 6
 
 # A scalar, or one element of an input buffer.
 Direction: TypeAlias = tuple[Value, int]
@@ -116,23 +118,30 @@ def _relative_cost(span: Block, reach: defaultdict[Node, list[Direction]]) -> fl
     return sum(widths) / max(len(widths), 1)
 
 
-class _Tangents(Rewriter):
+class _Tangents(Folder):
     def __init__(self, rule: ChainRule) -> None:
         super().__init__()
         self.rule = rule
         self.reach: defaultdict[Node, list[Direction]] = defaultdict(list)
         self.sources: dict[Direction, Value] = {}
         self.tangents: dict[tuple[Value, Direction], Value] = {}
+        # For a value whose tangents are not formed: its slope by each value whose tangents are.
+        self.slopes: dict[Value, dict[Value, Value]] = {}
+        self.yielded: set[Value] = set()
+        self.one = constant(1, rule.real)
 
     def visit_span(self, span: Block, directions: list[Direction], reach: defaultdict[Node, list[Direction]]) -> None:
-        self.reach, self.tangents = reach, {}
+        self.reach, self.tangents, self.slopes = reach, {}, {}
+        self.yielded = {
+            value for each in walk(span) if not isinstance(each, Instruction) for value in operands_of(each)
+        }
         for direction in directions:
             value, element = direction
             if isinstance(value, Buffer):
                 self.sources[direction] = ops.LOAD(value, element, type=self.rule.real)
             else:
                 self.sources[direction] = self.get(value)
-                self.tangents[value, direction] = constant(1, self.rule.real)
+                self.tangents[value, direction] = self.one
         self.visit_block(span)
         for value in (result for statement in span for result in results_of(statement)):
             if reach[value] and not isinstance(value, Buffer):
@@ -142,14 +151,14 @@ class _Tangents(Rewriter):
     def linked(self, value: Value) -> Value:
         result = ops.STOP_GRADIENT(self.get(value))
         for direction in self.reach[value]:
-            result = ops.LINK(result, self.sources[direction], self.tangents[value, direction])
+            result = ops.LINK(result, self.sources[direction], self.tangent(value, direction))
         return result
 
     def slots(self, values: Sequence[Value]) -> list[tuple[int, Direction]]:
         return [(position, direction) for position, value in enumerate(values) for direction in self.reach[value]]
 
     def gather(self, values: Sequence[Value], slots: list[tuple[int, Direction]]) -> list[Value]:
-        return [self.tangents.get((values[position], direction), self.rule.zero) for position, direction in slots]
+        return [self.tangent(values[position], direction) for position, direction in slots]
 
     def scatter(self, values: Sequence[Value], slots: list[tuple[int, Direction]], new: Sequence[Value]) -> None:
         for (position, direction), tangent in zip(slots, new, strict=True):
@@ -180,18 +189,28 @@ class _Tangents(Rewriter):
             self.visit_arithmetic(instruction, result)
 
     def visit_arithmetic(self, instruction: Instruction, result: Value) -> None:
+        """Multiply the slopes together, and leave the tangents for later while that is less work."""
         copy = Instruction(instruction.op, tuple(self.get_all(instruction.operands)), self.get(result))
-        totals: dict[Direction, Value] = {}
+        slopes: dict[Value, Value] = {}
         # Last operand first: that of a multiply-add needs no multiplication, and starts the sum.
         for position, operand in reversed(list(enumerate(instruction.operands))):
             slope = self.rule.partial(copy, position) if self.reach[operand] else None
-            for direction in self.reach[operand] if slope else ():
+            for source, earlier in self.slopes.get(operand, {operand: self.one}).items() if slope else ():
                 assert slope
-                totals[direction] = self.rule.accumulate(
-                    totals.get(direction), self.tangents[operand, direction], slope
-                )
-        for direction in self.reach[result]:
-            self.tangents[result, direction] = totals[direction]
+                slopes[source] = self.rule.accumulate(slopes.get(source), earlier, slope)
+        self.slopes[result] = slopes
+        if result in self.yielded or len(slopes) >= len(self.reach[result]) or len(slopes) > _MOST_SLOPES:
+            self.tangents |= {(result, direction): self.tangent(result, direction) for direction in self.reach[result]}
+            del self.slopes[result]
+
+    def tangent(self, value: Value, direction: Direction) -> Value:
+        total = self.tangents.get((value, direction))
+        terms = [
+            (self.tangents.get((source, direction)), slope) for source, slope in self.slopes.get(value, {}).items()
+        ]
+        for tangent, slope in sorted(terms, key=lambda term: self.one not in term):
+            total = self.rule.accumulate(total, tangent, slope) if tangent else total
+        return total or self.rule.zero
 
     def visit_write(self, write: Instruction) -> None:
         buffer, index, value = write.buffer, self.get(write.operands[1]), write.operands[2]
@@ -200,7 +219,7 @@ class _Tangents(Rewriter):
             return
         super().visit_instruction(write)
         for direction in self.reach[buffer]:
-            shadow, tangent = self.tangents[buffer, direction], self.tangents.get((value, direction), self.rule.zero)
+            shadow, tangent = self.tangents[buffer, direction], self.tangent(value, direction)
             earlier = ops.LOAD(shadow, index) if write.op is ops.ADD_AT else None
             self.perform(ops.STORE, (shadow, index, add(earlier, tangent)))
 

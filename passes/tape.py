@@ -48,6 +48,7 @@ class Scope:
     capacity: Value = ONE
     opening: int = 0  # how many statements at the top of `forward` are the tape's own
     bounded: bool = False
+    start: Value | None = None  # the position of a loop's first trip, where that is at hand ahead of it
     shared: bool = True  # whether paths that are here together have the same position
     recalled: dict[Value, Value] = field(default_factory=dict)
 
@@ -103,6 +104,7 @@ class Tape:
             capacity = Value(INT, f"{CAPACITY}{len(self.capacities)}")
             self.capacities.append(capacity)
         scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, recalled={loop.index: index})
+        scope.start = ZERO if outer == 1 else start
         scope.shared = parent.shared and start is None
         _insert_opening(scope, opening)
         self.adopt(scope, loop.body)
@@ -136,7 +138,13 @@ class Tape:
         if scope.bounded or isinstance(scope.capacity, Constant):
             return
         scope.bounded = True
+        loop, parent = scope.loop, scope.parent
         with self.builder.region() as check:
+            if loop and parent and loop.proceed is TRUE and scope.start:  # once for all its trips
+                self.builder.check(loop.count <= scope.capacity - scope.start, StoreFull, scope.capacity.name)
+                at = parent.forward.index(loop)
+                parent.forward[at:at] = check
+                return
             self.builder.check(scope.position < scope.capacity, StoreFull, scope.capacity.name)
         _insert_opening(scope, check)
 

@@ -17,7 +17,7 @@ from ..targets.layout import Kernel
 from .gpu import Driver, GpuTarget, Scalars
 from .launch import Floats
 from .nvrtc import INSTALL, compile_cuda
-from .target import Device, import_driver
+from .target import Device, Flavour, import_driver
 
 # The IR says where to fuse, as for NVRTC.
 HIPRTC_OPTIONS = ("-std=c++17", "-ffp-contract=off")
@@ -30,8 +30,8 @@ class CupyTarget(GpuTarget):
         super().__init__()
         self.name, self.vendor, self.install = name, vendor, install
 
-    def dialect(self, strict: bool) -> Dialect:
-        return cuda_dialect(strict)
+    def dialect(self, flavour: Flavour) -> Dialect:
+        return cuda_dialect(flavour.strict)
 
     def devices(self) -> list[Device]:
         runtime = import_driver("cupy", self.name, self.install).cuda.runtime
@@ -64,7 +64,8 @@ class _CupyDriver(Driver):
         )
         with self.in_use():
             self.largest_buffer = self.memory = cuda.Device().mem_info[1]
-            self.groups_in_flight = 16 * cuda.Device().attributes["MultiProcessorCount"]
+            self.processors: int = cuda.Device().attributes["MultiProcessorCount"]
+            self.groups_in_flight = 16 * self.processors
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -96,6 +97,13 @@ class _CupyDriver(Driver):
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         program[0]((groups,), (THREADS,), (*buffers, *map(np.uint32, scalars)))
+
+    def most_groups(self, program: Any, group_bytes: int) -> int:
+        """A work-group here runs many tiles, so those that fit on the device at once are enough."""
+        if not group_bytes:
+            return super().most_groups(program, group_bytes)
+        resident: int = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(program[0].ptr, THREADS, 0)
+        return resident * self.processors
 
     def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
         totals = self.cupy.asarray(sums)

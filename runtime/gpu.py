@@ -23,6 +23,7 @@ from .target import Executable, Flavour, Target
 
 _LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
 _MOST_ROW_BYTES = 1 << 26
+_AMPLE_SCRATCH_BYTES = 1 << 27
 _MOST_POSITIONS = 1 << 31
 NO_FAILURE = 0xFFFFFFFF
 
@@ -56,7 +57,7 @@ class Driver(ABC):
     largest_buffer: int  # in bytes
     memory: int
     groups_in_flight: int  # enough to fill the device
-    most_rounds = 64  # of paths for one thread
+    most_rounds = 256  # of paths for one thread
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -90,6 +91,10 @@ class Driver(ABC):
     @abstractmethod
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         """Run every tile, with scratch memory for `groups` work-groups at a time."""
+
+    def most_groups(self, program: Any, group_bytes: int) -> int:
+        """For one dispatch. The more there are, the less its last few matter."""
+        return min(max(self.groups_in_flight, _AMPLE_SCRATCH_BYTES // max(group_bytes, 1)), 65535)
 
     def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
         """Add each tile's row to the sums of its batch, in order."""
@@ -136,7 +141,7 @@ class GpuTarget(Target):
         self.lock = threading.Lock()
 
     @abstractmethod
-    def dialect(self, strict: bool) -> Dialect: ...
+    def dialect(self, flavour: Flavour) -> Dialect: ...
 
     @abstractmethod
     def open(self, device: int) -> Driver: ...
@@ -147,17 +152,25 @@ class GpuTarget(Target):
                 self.drivers[device] = self.open(device)
             return self.drivers[device]
 
+    def trusts_hardware(self, flavour: Flavour) -> bool:
+        """Whether to use the GPU's own fp32 maths. The portable APIs promise little, so only where it is known."""
+        try:
+            device = self.devices()[flavour.device]
+        except (DeviceError, IndexError):
+            return False
+        return not flavour.strict and device.kind == "gpu" and "NVIDIA" in device.name + device.driver
+
     def wide(self, flavour: Flavour) -> Type:
         return F64 if self.full_featured else flavour.real
 
     def profile(self, flavour: Flavour) -> Profile:
         fp64 = self.wide(flavour) is F64
-        native = self.dialect(flavour.strict).native_ops(fp64)
+        native = self.dialect(flavour).native_ops(fp64)
         return Profile(native, tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 18, fp64=fp64)
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
         return emit_kernel(
-            function, layout, self.dialect(flavour.strict), flavour.real, self.wide(flavour), self.full_featured
+            function, layout, self.dialect(flavour), flavour.real, self.wide(flavour), self.full_featured
         )
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
@@ -169,7 +182,7 @@ class Runner:
         self.driver, self.kernel = driver, kernel
         self.row_size = kernel.function.output_size
         loops = any(isinstance(each, Loop) for each in walk(kernel.function.body))
-        self.most_rounds = min(16 if loops else 64, driver.most_rounds)
+        self.most_rounds = min(32 if loops else 256, driver.most_rounds)
         with driver.in_use():
             self.program = driver.compile(kernel, strict)
 
@@ -197,14 +210,14 @@ class Runner:
         inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
         own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
         # A tile's size depends on the number of paths alone, and so does the order of every sum.
-        rounds = 1 if self.row_size else min(max(launch.paths >> 21, 1), self.most_rounds)
+        rounds = 1 if self.row_size else min(max(launch.paths >> 22, 1), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES  # the positions of one tile for each batch
         layer_bytes = wide.size * max(slots * BATCHES, self.row_size * layer)
         most_layers = max(1, min(_MOST_ROW_BYTES // layer_bytes, _MOST_POSITIONS // layer))
         own_sums = 0 if kernel.atomics else -(-slots * wide.size // 64) * 64
         group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
         room = min(driver.largest_buffer, driver.memory // 8)
-        most_groups = max(1, min(room // group_bytes, driver.groups_in_flight)) if group_bytes else 65535
+        most_groups = max(1, min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes)))
 
         def run_range(start: int, begin: int, end: int) -> tuple[int, int]:
             """Returns the lowest failing position that it saw, and the check of some failing path."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..ir.site import describe
 from ..passes.boundaries import Boundary, Role
-from ..passes.jumps import EVIDENCE, SCALES, Evidence
+from ..passes.jumps import EVIDENCE, RELATIVE, SCALES, Evidence
 from .evidence import FEW, Seen, Watch
 from .program import Job, Program
 from .survey import Survey
@@ -36,6 +36,7 @@ class Estimate:
     seconds: float
     warnings: Sequence[str] = ()
     watches: Sequence[Watch] = ()
+    survey: Survey | None = None
 
 
 class Jumps:
@@ -53,18 +54,18 @@ class Jumps:
 
     def total(self, jobs: Sequence[Job], start: Estimate | None = None) -> Estimate:
         """All the jobs share their windows, which begin as those of `start`."""
-        survey = self.survey(jobs[0])
-        troubles = dict.fromkeys(self.on_moving_boundaries(jobs[0], survey), _ON_BOUNDARY)
+        survey = start.survey if start and start.survey else self.survey(jobs[0])
+        troubles = dict.fromkeys(() if start else self.on_moving_boundaries(jobs[0], survey), _ON_BOUNDARY)
         # The bias goes as the fourth power of the width, so this keeps it a fixed share of the standard error.
         factor = max(jobs[0].paths / _WIDEST_UP_TO, 1) ** (1 / 9)
         windows = () if start else choose_windows(self.boundaries, survey)
         watches = start.watches if start else [Watch(window.narrowed(factor)) for window in windows]
-        run = _Run(self, survey, watches, time.perf_counter() - survey.started)
+        run = _Run(self, survey, watches, 0 if start else time.perf_counter() - survey.started)
         if start is None and jobs[0].paths >= _TRIAL_ABOVE and self.program.recipe.jumps:
             run.rehearse(replace(jobs[0], paths=max(jobs[0].paths // 64, _FEWEST_TRIAL_PATHS)))
         totals = run.settle(jobs, final=True)
         troubles = run.troubles(totals[0]) | troubles
-        return Estimate(totals, run.seconds, [self.warning(*each) for each in troubles.items()], run.watches)
+        return Estimate(totals, run.seconds, [self.warning(*each) for each in troubles.items()], run.watches, survey)
 
     def warning(self, number: int, reason: str) -> str:
         site = self.boundaries[number].instruction.site
@@ -106,7 +107,9 @@ class _Run:
             windows = window_arguments(
                 self.boundaries, [each.window for each in self.watches], self.program.recipe.real
             )
-            job = replace(job, arguments={**job.arguments, **windows, SCALES: self.scales})
+            job = replace(
+                job, arguments={**job.arguments, **windows, SCALES: self.scales, RELATIVE: self.survey.relative}
+            )
         totals = self.program.total(job)
         self.seconds += totals.seconds
         return totals

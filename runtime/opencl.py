@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DeviceError
-from ..ir.nodes import Function
+from ..ir.nodes import F32, Function
 from ..targets.c_family import THREADS, Dialect
 from ..targets.cuda import cuda_dialect
 from ..targets.layout import Kernel, Layout
@@ -25,12 +25,12 @@ _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL dri
 class OpenCl(GpuTarget):
     name = "opencl"
 
-    def dialect(self, strict: bool) -> Dialect:
-        return cuda_dialect(strict)
+    def dialect(self, flavour: Flavour) -> Dialect:
+        return cuda_dialect(flavour.strict)
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
         kernel = super().emit(function, layout, flavour)
-        return replace(kernel, source=rewrite_for_opencl(kernel.source))
+        return replace(kernel, source=rewrite_for_opencl(kernel.source, self.trusts_hardware(flavour)))
 
     def handles(self) -> list[Any]:
         """GPUs first. Two files may name one driver, which then appears twice."""
@@ -91,7 +91,11 @@ class _OpenClDriver(Driver):
     def compile(self, kernel: Kernel, strict: bool) -> Any:
         # Asking for exact division is an error on a device that does not offer it.
         exact = self.device.single_fp_config & self.opencl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)]
+        options = [
+            "-w",
+            *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact),
+            *["-cl-denorms-are-zero"] * (not strict and kernel.wide is F32),
+        ]
         with warnings.catch_warnings(action="ignore", category=self.opencl.CompilerWarning):  # some always print a log
             program = self.opencl.Program(self.context, kernel.source).build(options)
         return [self.opencl.Kernel(program, name) for name in ("run_paths", "add_threads")]

@@ -34,7 +34,7 @@ class Build:
         self.device = device
         host, path = (
             (target.host, Flavour(F64, recipe.strict, host=True)),
-            (target, Flavour(recipe.real, recipe.strict)),
+            (target, Flavour(recipe.real, recipe.strict, device=device)),
         )
         self.profile = target.profile(path[1])
         self.plan = plan = make_plan(simplified, recipe, self.profile)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ..passes.jumps import RELATIVE
 from ..passes.survey import FIELDS
 from .launch import Floats
 from .program import Job, Program
@@ -21,14 +23,25 @@ class Survey:
     """
 
     def __init__(self, surveyor: Program, own_paths: bool, job: Job) -> None:
-        surveyor.build().executables  # noqa: B018  (compiled before the clock starts)
-        self.started, outputs = time.perf_counter(), surveyor.outputs
+        build = surveyor.build()
+        build.executables  # noqa: B018  (compiled before the clock starts)
+        self.started, self.outputs, boundaries = time.perf_counter(), surveyor.outputs, build.plan.boundaries
         fixed = replace(job, seed=_SEED, first_path=0, paths=_PATHS)
-        rows = surveyor.sample(replace(job, paths=min(job.paths, _PATHS)) if own_paths else fixed)
-        self.sound, self.values = rows[:, outputs] == 1, rows[:, :outputs]
+        job = replace(job, paths=min(job.paths, _PATHS)) if own_paths else fixed
+        self.run(surveyor, job, np.zeros(len(boundaries), bool))
+        # One line that tests assets of very different prices needs a window in proportion to each.
+        positive = (self.least > 0).any(axis=1) & ~(self.least <= 0).any(axis=1)
+        mixed = (self.most / 3 > self.least).sum(axis=1) > (self.least > 0).sum(axis=1) / 4
+        shifting = [each.shifts and each.scalable and each.is_candidate for each in boundaries]
+        if (positive & mixed)[shifting].any():
+            self.run(surveyor, job, positive & np.array([each.scalable for each in boundaries]))
+
+    def run(self, surveyor: Program, job: Job, relative: Any) -> None:
+        rows, outputs = surveyor.sample(replace(job, arguments={**job.arguments, RELATIVE: relative})), self.outputs
+        self.relative, self.sound, self.values = relative, rows[:, outputs] == 1, rows[:, :outputs]
         fields = np.where(self.sound, rows[:, outputs + 1 :].T, np.nan)
-        fields = fields.reshape(len(fields) // len(FIELDS), len(FIELDS), len(rows)).transpose(1, 0, 2).copy()
-        self.first, self.closest, self.variable, self.move, on, level = fields
+        fields = fields.reshape(len(relative), len(FIELDS), len(rows)).transpose(1, 0, 2).copy()
+        self.first, self.closest, self.variable, self.move, self.spacing, self.least, self.most, on, level = fields
         self.on, self.level = on == 1, level == 1
 
     @property

@@ -27,6 +27,7 @@ class Flavour:
     real: Type
     strict: bool
     host: bool = False
+    device: int = 0
 
 
 @dataclass(frozen=True)

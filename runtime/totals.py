@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,20 +58,22 @@ class Totals:
         return self.estimate(self.launch.sums)[1]
 
     def greek(
-        self, parameter: str | None, size: int, per_path: Container[str], less: Totals | None = None
+        self, parameter: str | None, size: int, per_path: Container[str], mix: Sequence[tuple[float, Totals]] = ()
     ) -> tuple[Floats, Floats]:
         """The derivatives by one parameter and their errors, flat, in the order [output, element].
 
-        `less` is a run on the same draws, whose derivatives are subtracted.
+        With a `mix` of runs on the same draws as this one, it is of their weighted sum.
         """
         name = derivative_name(parameter or "")
         if name not in self.launch.inputs.places:
             return np.zeros(self.outputs * size), np.full(self.outputs * size, 0 if self.paths > 1 else np.nan)
-        if parameter in per_path:
-            # One path alone contributes to each element, so the error is as large as the Greek.
-            means = self.part(self.launch.outputs, name, size) / self.paths
-            means -= less.part(less.launch.outputs, name, size) / self.paths if less else 0
-            return means, abs(means) if self.paths > 1 else means * np.nan
-        if less:
-            return self.estimate(self.part(self.launch.sums, name, size) - less.part(less.launch.sums, name, size))
-        return self.part(self.means, name, size), self.part(self.spreads, name, size)
+        if not mix and parameter not in per_path:
+            return self.part(self.means, name, size), self.part(self.spreads, name, size)
+        memory = "outputs" if parameter in per_path else "sums"
+        total: Any = sum(
+            weight * run.part(getattr(run.launch, memory), name, size) for weight, run in mix or [(1, self)]
+        )
+        if parameter not in per_path:
+            return self.estimate(total)
+        # One path alone contributes to each element, so the error is as large as the Greek.
+        return total / self.paths, abs(total) / self.paths if self.paths > 1 else total * np.nan

@@ -10,7 +10,7 @@ from ..targets.c_family import Dialect
 from ..targets.shaders import glsl_dialect
 from .glslang import find_glslang
 from .gpu import Driver, GpuTarget
-from .target import Device, import_driver
+from .target import Device, Flavour, import_driver
 from .vulkan_driver import BINDINGS, VulkanDriver, compute_family
 
 _INSTALL = 'Install nablajit with its "vulkan" extra, the Vulkan loader (libvulkan1) and your GPU\'s Vulkan driver.'
@@ -20,8 +20,8 @@ _VERSION = 1 << 22 | 1 << 12  # 1.1
 class Vulkan(GpuTarget):
     name = "vulkan"
 
-    def dialect(self, strict: bool) -> Dialect:
-        return glsl_dialect(strict)
+    def dialect(self, flavour: Flavour) -> Dialect:
+        return glsl_dialect(flavour.strict, self.trusts_hardware(flavour))
 
     @cached_property
     def handles(self) -> list[Any]:

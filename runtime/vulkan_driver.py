@@ -18,7 +18,7 @@ from .gpu import Driver, Scalars
 BINDINGS = 7
 _PUSHED_BYTES = 40
 _STAGING_BYTES = 1 << 24
-_KEPT_BYTES, _KEPT_BUFFERS = 1 << 22, 64  # small buffers are used again, as allocating is slow
+_KEPT_BYTES = 1 << 28  # of spare buffers, which are used again as allocating is slow
 
 
 def compute_family(vk: Any, handle: Any) -> int | None:
@@ -47,7 +47,7 @@ class VulkanDriver(Driver):
         ].size
         # In software, one path a thread stays furthest under the driver's limit on loops.
         self.groups_in_flight, self.most_rounds = (
-            (128, 1) if facts.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU else (2048, 64)
+            (128, 1) if facts.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU else (2048, 256)
         )
         self.spare: list[tuple[int, Any, Any]] = []
         with self.in_use():
@@ -119,7 +119,7 @@ class VulkanDriver(Driver):
         return buffer, memory
 
     def allocate(self, size: int) -> _Owned:
-        size = 1 << (size - 1).bit_length() if size <= _KEPT_BYTES else size
+        size = 1 << (size - 1).bit_length() if size <= _KEPT_BYTES // 2 else size
         entry = next((each for each in self.spare if each[0] == size), None)
         if entry:
             self.spare.remove(entry)
@@ -127,11 +127,11 @@ class VulkanDriver(Driver):
         return _Owned(entry[1], lambda: self.release(entry))
 
     def release(self, entry: tuple[int, Any, Any]) -> None:
-        if entry[0] <= _KEPT_BYTES and len(self.spare) < _KEPT_BUFFERS:
-            self.spare.append(entry)
-        else:
-            self.vk.vkDestroyBuffer(self.device, entry[1], None)
-            self.vk.vkFreeMemory(self.device, entry[2], None)
+        self.spare.append(entry)
+        while len(self.spare) > 64 or sum(each[0] for each in self.spare) > _KEPT_BYTES:
+            _, buffer, memory = self.spare.pop(0)
+            self.vk.vkDestroyBuffer(self.device, buffer, None)
+            self.vk.vkFreeMemory(self.device, memory, None)
 
     @contextmanager
     def submission(self) -> Iterator[Any]:

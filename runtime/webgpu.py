@@ -26,8 +26,8 @@ _LIMITS = ("max-buffer-size", "max-storage-buffer-binding-size")
 class WebGpu(GpuTarget):
     name = "wgpu"
 
-    def dialect(self, strict: bool) -> Dialect:
-        return wgsl_dialect(strict)
+    def dialect(self, flavour: Flavour) -> Dialect:
+        return wgsl_dialect(flavour.strict, self.trusts_hardware(flavour))
 
     def profile(self, flavour: Flavour) -> Profile:
         if flavour.real is F64:
@@ -72,7 +72,7 @@ class _WebGpuDriver(Driver):
         self.largest_buffer = min(*limits.values(), 2**31 - 4)
         self.memory = min(8 * self.largest_buffer, 1 << 32)  # WebGPU does not tell
         in_software = adapter.info["adapter_type"] == "CPU"
-        self.groups_in_flight, self.most_rounds = (128, 1) if in_software else (2048, 64)
+        self.groups_in_flight, self.most_rounds = (128, 1) if in_software else (2048, 256)
         kinds = ["read-only-storage"] * 3 + ["storage"] * 4 + ["uniform"]
         with self.in_use():
             self.device = adapter.request_device_sync(required_limits=limits)

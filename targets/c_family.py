@@ -10,6 +10,7 @@ from string import Template
 from textwrap import indent
 
 from ..ir import ops
+from ..ir.dataflow import varying
 from ..ir.nodes import (
     BATCHES,
     BOOL,
@@ -30,6 +31,7 @@ from ..ir.nodes import (
     Type,
     Value,
     instructions,
+    looped_statements,
 )
 from .layout import Kernel, Layout, local_buffers
 
@@ -37,6 +39,8 @@ THREADS = 128  # in a work-group: the most that every Vulkan device allows
 # A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
 _PRIVATE_BYTES = 1024
 _PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
+
+_MOST_RUNS = 32  # see ADD_TO_RUN in kernel.cuh
 
 Spellings = dict[str | tuple[str, Type], str]
 
@@ -94,6 +98,7 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         threads=THREADS,
         batches=BATCHES,
         row_size=body.output_size,
+        scratch_bytes=body.scratch_end,
         pool=16384 // real.size if body.scatters else 1,
     )
     return Kernel(
@@ -103,6 +108,12 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
 
 def _size_of(parameter: Value) -> float:
     return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
+
+
+def _reads_fixed_input(instruction: Instruction) -> bool:
+    if instruction.op is not ops.LOAD or instruction.buffer.space is not Space.INPUT:
+        return False
+    return instruction.buffer.static_size == 1 and isinstance(instruction.operands[1], Constant)
 
 
 class _Body:
@@ -119,12 +130,15 @@ class _Body:
         self.private: set[Buffer] = set()
         self.input_types: set[Type] = set()
         self.scatters: set[Buffer] = set()
+        self.runs = 0
         self.sums: list[str] = []  # the declarations of a thread's sums
         self.prologue: list[str] = []  # once for a thread
         self.open_sums: list[str] = []  # before a thread's run of paths
         self.close_sums: list[str] = []  # after it
         self.lines: list[str] = []  # for each path
         self.indent = ""
+        self.varying = varying(function)
+        self.looped = looped_statements(function.body)
         self.output_size = function.output_size
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
@@ -133,7 +147,12 @@ class _Body:
             self.declare_memory(
                 buffer, self.lines, dialect.array, (buffer.static_size or math.inf) * buffer.type.size <= _PRIVATE_BYTES
             )
-        self.emit_block(function.body)
+        # What a path reads first from a fixed place in the inputs, its thread can read once.
+        early = [each for each in function.body if isinstance(each, Instruction) and _reads_fixed_input(each)]
+        self.emit_block(list(early))
+        self.prologue += self.lines[len(self.lines) - len(early) :]
+        del self.lines[len(self.lines) - len(early) :]
+        self.emit_block([each for each in function.body if each not in early])
 
     def name(self, value: Value) -> str:
         if not isinstance(value, Constant):
@@ -273,14 +292,26 @@ class _Body:
         elif result is None:
             buffer, (name, index, value) = instruction.buffer, operands
             if buffer in self.scatters:
-                macro = "SCATTER" if self.element_type(buffer) is self.real else "SCATTER_WIDE"
-                self.add(f"{macro}({name} + {index}, {value});")
+                self.emit_scatter(instruction, f"{name} + {index}", value)
                 return
             type = self.element_type(buffer)
             value = value if instruction.operands[2].type is type else self.cast(value, type)
             self.add(self.write(buffer, index, f"{self.read(buffer, index)} + {value}" if op is ops.ADD_AT else value))
         elif op is not ops.ALLOCATE:
             self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
+
+    def emit_scatter(self, instruction: Instruction, slot: str, value: str) -> None:
+        if self.element_type(instruction.buffer) is not self.real:
+            self.add(f"SCATTER_WIDE({slot}, {value});")
+        elif self.atomics and instruction.operands[1] not in self.varying:
+            self.add(f"SCATTER_TOGETHER({slot}, {value});")
+        elif instruction in self.looped and self.runs < _MOST_RUNS and self.atomics:
+            name, self.runs = f"run{self.runs}", self.runs + 1
+            self.open_sums.append(f"OPEN_RUN({name});")
+            self.add(f"ADD_TO_RUN({name}, {slot}, {value});")
+            self.close_sums.append(f"CLOSE_RUN({name});")
+        else:
+            self.add(f"SCATTER({slot}, {value});")
 
     def expression(self, instruction: Instruction, type: Type, operands: list[str]) -> str:
         op, spellings = instruction.op, self.dialect.spellings

@@ -65,14 +65,36 @@ static __device__ __noinline__ void add_staged(
   if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
 #define SCATTER_WIDE(slot, value) atomicAdd(row + (slot), (wide)value)
 #define SCATTER(slot, value) if (slot < POOL) atomicAdd(pool + (slot), (real)value); else SCATTER_WIDE(slot, value)
-#else
-// Each thread's scratch memory starts with its own copy of every sum.
-#define SUM_BYTES (int)((slots * sizeof(wide) + 63) / 64 * 64)
-#define STAGE(slot, value) SCRATCH(wide, 0, (slot)) = value
-#define SCATTER(slot, value) SCRATCH(wide, 0, (slot)) += value
+
+// Atomic sums to one slot wait for each other. So a thread first adds up its run of terms for the same slot,
+#define OPEN_RUN(run) int run##_slot = 0; real run = 0
+#define CLOSE_RUN(run) if (run != 0) { SCATTER(run##_slot, run); }
+#define ADD_TO_RUN(run, slot, value) if (slot != run##_slot) { CLOSE_RUN(run); run##_slot = slot; run = 0; } run += value
+
+// and a warp whose threads all have the same slot gives the total of their terms to one of them.
+DEVICE real merged(int slot, real term) {
+#if __CUDA_ARCH__ >= 700
+  int same = 0;
+  if (__activemask() == ~0u) __match_all_sync(~0u, slot, &same);
+  if (same) {
+    for (int step = 16; step; step /= 2) term += __shfl_xor_sync(~0u, term, step);
+    if (threadIdx.x % 32) return 0;
+  }
 #endif
-// Threads interleave their scratch memory, so that neighbours touch neighbouring addresses.
-#define SCRATCH(type, offset, index) ((IN_GLOBAL type *)(scratch + offset * all_threads))[index * all_threads + thread]
+  return term;
+}
+#define SCATTER_TOGETHER(slot, value) { const real term = merged(slot, value); if (term != 0) { SCATTER(slot, term); } }
+#define SUM_BYTES 0
+#else
+// Scratch memory starts with each thread's own copy of every sum.
+#define SUM_BYTES (int)((slots * sizeof(wide) + 63) / 64 * 64)
+#define OWN_SUM(slot) ((IN_GLOBAL wide *)scratch)[(slot) * all_threads + thread]
+#define STAGE(slot, value) OWN_SUM(slot) = value
+#define SCATTER(slot, value) OWN_SUM(slot) += value
+#endif
+// The threads of a work-group interleave their buffers, so that neighbours touch neighbouring addresses.
+#define SCRATCH(type, offset, index) \
+  ((IN_GLOBAL type *)(buffers + (u64)(offset - SUM_BYTES) * THREADS) + threadIdx.x)[(long long)index * THREADS]
 // The lowest failing position, and the check of some failing path. `failure[3]` counts the finished paths.
 #define FAIL(check) atomicMin(failure, position); failure[1] = check; goto abandoned
 
@@ -90,6 +112,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run_paths(
 #endif
   const u64 all_threads = (u64)gridDim.x * THREADS, thread = (u64)blockIdx.x * THREADS + threadIdx.x;
 $prologue
+  IN_GLOBAL char *buffers = scratch + SUM_BYTES * all_threads + (u64)blockIdx.x * THREADS * ($scratch_bytes - SUM_BYTES);
 $sums
   unsigned finished = 0;
   for (unsigned tile = first_tile + blockIdx.x; tile < tiles; tile += gridDim.x) {
@@ -102,7 +125,7 @@ $sums
     for (unsigned i = threadIdx.x; i < slots && i < POOL; i += THREADS) pool[i] = 0;
     __syncthreads();
 #else
-    for (unsigned i = 0; busy && i < slots; i++) SCRATCH(wide, 0, i) = 0;
+    for (unsigned i = 0; busy && i < slots; i++) OWN_SUM(i) = 0;
 #endif
 $open_sums
     const bool stopped = *(IN_GLOBAL volatile unsigned *)failure != NO_FAILURE;

@@ -41,6 +41,7 @@ float with_sign(float x, float y) {
   return uintBitsToFloat(floatBitsToUint(x) & 0x7FFFFFFFu | floatBitsToUint(y) & 0x80000000u);
 }
 float nearest_whole(float x) { return roundEven(x); }
+float logarithm(float x) { return x < 0 ? NOT_A_NUMBER : log(x); }
 float power_of_two(float k) { return intBitsToFloat(int(k) + 127 << 23); }
 // Counting from the bits of sqrt(1/2) puts the mantissa in [sqrt(1/2), sqrt(2)).
 float exponent(float x) { return float(floatBitsToInt(x) - 0x3F3504F3 >> 23); }

@@ -52,6 +52,7 @@ fn least(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (!is_nan(a) & 
 fn most(a: f32, b: f32) -> f32 { return select(a, b, is_nan(b) | (!is_nan(a) & (b > a))); }
 fn nearest_whole(x: f32) -> f32 { return round(x); }
 fn square_root(x: f32) -> f32 { return select(sqrt(x), NOT_A_NUMBER, x < 0.0); }
+fn logarithm(x: f32) -> f32 { return select(log(x), NOT_A_NUMBER, x < 0.0); }
 // Division need not be exact here, but a ratio of equal numbers must be 1.
 fn divide(a: f32, b: f32) -> f32 { return select(a / b, 1.0, (a == b) & finite(a) & (a != 0.0)); }
 fn with_sign(x: f32, y: f32) -> f32 {

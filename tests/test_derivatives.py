@@ -185,3 +185,12 @@ def test_an_exact_tie_survives_fast_arithmetic(fast_target):
     for precision in ("fp64", "fp32"):
         for spot in (49.0, 41.0, 98.0, 103.0):
             assert never_fell(spot, paths=2000, greeks=False, precision=precision, target=fast_target).value > 0.45
+
+
+def test_an_exact_zero_stays_out_of_the_negatives(fast_target):
+    @nabla.jit
+    def excess(floor, dt):
+        return sum(math.sqrt((max(nabla.normal(), floor) - floor) * dt) for _ in range(40))
+
+    for floor in (0.1, 0.3, 0.7):
+        assert_matches_python(excess, {"floor": floor, "dt": 0.37}, target=fast_target, modes=())

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from support import assert_close, slopes_of
 from test_jumps import KNOCK_OUT, KNOCK_OUTS, MARKET, digital_prices, digitals, knock_out_price
-from workloads import european
+from workloads import european, gbm_step
 
 import nablajit as nabla
 
@@ -47,6 +47,17 @@ def test_every_cross_term_through_a_kink_and_a_jump(change):
 def test_a_spot_next_to_the_barrier():
     inputs = {name: number for name, number in KNOCK_OUT.items() if name != "steps"} | {"barrier": 99}
     assert_gammas(KNOCK_OUTS[2](**inputs, steps=50, gammas=["spot"]), knock_out_price, inputs)
+
+
+def test_a_sharp_kink_beside_a_larger_risk():
+    @nabla.jit
+    def book(spot, index, cap):
+        return max(gbm_step(spot, 0.1, 0, 1 / 52) - 100, 0) + min(max(gbm_step(index, 0.2, 0, 1) - 5000, 0), cap)
+
+    result, spread = book(100, 5000, math.inf, gammas=["spot", "cap"]), 0.1 / math.sqrt(52)
+    gamma = stats.norm.pdf(spread / 2) / (100 * spread)
+    assert_close(result.gammas["spot"]["spot"], result.gammas_stderr["spot"]["spot"], gamma)
+    assert not any(result.gammas["cap"].values())
 
 
 def test_on_every_target(gpu):

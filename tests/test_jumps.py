@@ -183,6 +183,48 @@ def test_array_outputs_and_records():
     assert_greeks(result, {"market.spot": density / 100, "strikes": np.diag(-density / strikes)})
 
 
+@nabla.jit
+def no_touch(spots, levels):
+    """One line tests every asset on each of two dates, against `levels[date, asset]`."""
+    prices = spots.copy()
+    for date in levels:
+        for i, level in enumerate(date):
+            prices[i] *= math.exp(0.1 * nabla.normal())
+            if prices[i] > level:
+                return 0
+    return 1
+
+
+def no_touch_price(spots, levels):
+    def survival(spot, first, second):
+        ends = np.minimum(np.log([first / spot, second / spot]) / 0.1, 12)
+        return integrate.quad(lambda z: stats.norm.pdf(z) * stats.norm.cdf(ends[1] - z), -12, ends[0], epsabs=1e-13)[0]
+
+    return math.prod(map(survival, spots, *levels))
+
+
+@pytest.mark.parametrize("paths", [20_000, 1_000_000])
+@pytest.mark.parametrize(
+    ("spots", "levels", "precision"),
+    [
+        ([100], [[1e9], [110]], "fp64"),
+        ([100], [[110], [999]], "fp64"),
+        ([100, 100], [[110, 1e99], [110, 1e99]], "fp32"),
+        ([100, 100], [[110, 1.7e308], [110, math.inf]], "fp64"),
+        ([38000, 400, 1.1], [[42000, 440, 1.2]] * 2, "fp64"),
+        ([5000, 30], [[1e12, 33], [5500, 33]], "fp32"),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("error")
+def test_levels_of_very_different_sizes(spots, levels, precision, paths):
+    spots, levels = np.array(spots, float), np.array(levels, float)
+    result = no_touch(spots, levels, paths=paths, precision=precision)
+    slopes = slopes_of(lambda **at: no_touch_price(at.values(), levels), {str(k): spot for k, spot in enumerate(spots)})
+    assert_greeks(result, {"spots": np.array(list(slopes.values()))})
+    assert np.all(result.greeks_stderr["spots"] <= 0.1 * abs(result.greeks["spots"]))
+
+
 def test_scenarios_of_ones_own_count_as_draws():
     @nabla.jit
     def exceeds(level, shocks):
@@ -279,6 +321,11 @@ FORMS = {
         lambda x, v, k: k / (k + v) * -math.expm1(-5 * (k + v)),
         with_level(0.02),
     ),
+    "return nabla.uniform() < min(math.exp(-(s - k) / 5), 1)": (
+        lambda **at: 1 - above(**at) + mean_of(lambda gap: math.exp(-gap / 5), **at),
+        with_level(),
+    ),
+    "return s / k > 1": (lambda x, v, k: 1, with_level(0)),
     "return nabla.poisson(k * s) ** 2": (
         lambda x, v, k: k * x * math.exp(v * v / 2) + (k * x) ** 2 * math.exp(2 * v * v),
         with_level(0.01),

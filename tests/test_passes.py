@@ -19,6 +19,7 @@ from nablajit.passes.adjoint import add_adjoint
 from nablajit.passes.boundaries import find_boundaries
 from nablajit.passes.chain_rule import ChainRule
 from nablajit.passes.checkpoint import add_checkpoints
+from nablajit.passes.checks import Truster, group_checks
 from nablajit.passes.common_subexpressions import share_subexpressions
 from nablajit.passes.dead_code import remove_dead_code
 from nablajit.passes.draws import expand_draws
@@ -30,6 +31,7 @@ from nablajit.passes.induction import solve_counters
 from nablajit.passes.jumps import add_jumps
 from nablajit.passes.narrow import narrow_to_fp32
 from nablajit.passes.promote import promote_buffers
+from nablajit.passes.regroup import regroup
 from nablajit.passes.relax import relax
 from nablajit.passes.simplify import simplify, tidy
 from nablajit.passes.split import split_setup
@@ -44,6 +46,7 @@ ARGUMENTS = {"x": 1.25, "y": 0.375, "n": 7, "table": np.array([0.5, -1.5, 2.0])}
 ARGUMENTS |= {
     "jump.settings": np.array([2, 2, 0, 1, 0.25, -1, 0, 0, 1, 0, 0]),
     "jump.groups": np.zeros(1),
+    "jump.relative": np.zeros(1),
     "jump.scales": np.ones(1),
 }
 DIVIDER = "# ---- becomes ----\n"
@@ -62,6 +65,7 @@ PASSES = {
     "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
     "algebra": fold,
     "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
+    "checks": lambda function: group_checks(remove_dead_code(Truster(set()).run(function))),
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
@@ -73,6 +77,7 @@ PASSES = {
     "jumps": lambda function: simplify(add_jumps(function, find_boundaries(function, INPUTS))),
     "narrow": narrow_to_fp32,
     "promote": promote_buffers,
+    "regroup": lambda function: simplify(regroup(function)),
     "relax": lambda function: remove_dead_code(relax(function)),
     "simplify": simplify,
     "split": split_setup,
@@ -83,7 +88,7 @@ PASSES = {
     "unroll_draws": lambda function: tidy(unroll_draw_loops(function)),
 }
 # Every other pass must keep each bit.
-TOLERANCES = {"draws": 1e-14, "relax": 1e-15, "narrow": 1e-6, "expand": 1e-15}
+TOLERANCES = {"draws": 1e-14, "relax": 1e-15, "regroup": 1e-14, "narrow": 1e-6, "expand": 1e-15}
 FILES = sorted((ROOT / "tests/golden").glob("*.ir"))
 golden = pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 

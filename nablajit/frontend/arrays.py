@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any
 
 from ..ir import ops
-from ..ir.nodes import BOOL, F64, INT, TRUE, Loop, Space, Type, Value
+from ..ir.nodes import BOOL, F64, INT, TRUE, Length, Loop, Space, Type, Value
 from . import demands, lists
 from .objects import Array, Iteration, List, Record, Scalar, Size, describe_kind, is_scalar
 from .scalars import cast, holds, least, most, plus, times, to_value, type_of, widest
@@ -167,6 +167,8 @@ def element_type(operand: Scalar | Array) -> Type:
 
 def agree(a: Size, b: Size, problem: str) -> Size:
     """The length of two axes that must match. It is safe for both, even before the check has run."""
+    if isinstance(a, int) != isinstance(b, int) and (isinstance(a, Length) or isinstance(b, Length)):
+        a, b = demands.settled(a), demands.settled(b)  # no other length would run, and a known one can be unrolled
     if a is b:
         return a
     require(holds("eq", a, b), ValueError, problem)

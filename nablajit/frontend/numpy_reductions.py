@@ -161,4 +161,11 @@ def _cholesky(a: Any, /) -> Any:
     matrix = to_array(a)
     if len(matrix.shape) != 2:
         refuse(f"np.linalg.cholesky needs a matrix, and this is {describe_kind(matrix)}")
-    return calls.call_library(library.cholesky, matrix)
+    factor = calls.call_library(library.cholesky, matrix)
+    if not isinstance(factor.shape[0], int) or factor.shape[0] > 16:
+        return factor
+    # Copied element by element, its zeros are in plain view of the passes, which keep up to 16 x 16 in registers.
+    triangle = arrays.allocate(F64, factor.shape)
+    for at in np.ndindex(factor.shape):
+        arrays.store(triangle, at, arrays.load(factor, at) if at[1] <= at[0] else 0.0)
+    return triangle

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.nodes import BOOL, F64, INT, INT_MAX, INT_MIN, Buffer, Space, Value, constant
+from ..ir.nodes import BOOL, F64, INT, INT_MAX, INT_MIN, Buffer, Length, Space, Value, constant
 from ..ir.site import describe
 from . import arrays, lists, registry
 from .numpy_scalars import from_numpy
@@ -325,6 +325,6 @@ def _wrap_dimension(data: Read, axis: int | None, name: str) -> Size:
     ):
         guard_value(read)
         return int(read.target)
-    length = Value(INT, name)
+    length = Length(INT, name)
     _add_parameter(length, read)
     return length

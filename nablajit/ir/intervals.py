@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from . import ops
-from .nodes import BOOL, INT, INT_MAX, INT_MIN, Constant, Instruction, Loop, Value
+from .nodes import BOOL, INT, INT_MAX, INT_MIN, Constant, Instruction, Length, Loop, Value
 from .op import Op
 
 Interval: TypeAlias = tuple[int, int]
@@ -55,7 +55,7 @@ class Intervals:
         if isinstance(definition, Loop) and value is definition.index:
             return 0, max(self.of(definition.count, depth)[1] - 1, 0)
         if not isinstance(definition, Instruction):
-            return ANY
+            return (0, INT_MAX) if isinstance(value, Length) else ANY
         op = definition.op
         if op is ops.CONVERT and definition.operands[0].type is BOOL:
             return 0, 1

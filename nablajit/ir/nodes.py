@@ -136,6 +136,12 @@ def literal(value: Value) -> Any:
     return value.number if isinstance(value, Constant) else None
 
 
+class Length(Value):
+    """A parameter that counts the elements of an input, so is not negative."""
+
+    __slots__ = ()
+
+
 class Buffer(Value):
     """`length * width` elements of `type`. `length` is a constant or a parameter, so it is known at launch."""
 
@@ -254,6 +260,11 @@ def walk(block: Block) -> Iterator[Statement]:
 
 def instructions(block: Block) -> Iterator[Instruction]:
     return (statement for statement in walk(block) if isinstance(statement, Instruction))
+
+
+def looped_statements(block: Block) -> set[object]:
+    """The loops of a block, and all that is in them."""
+    return {inner for statement in walk(block) if isinstance(statement, Loop) for inner in walk([statement])}
 
 
 def results_of(statement: Statement) -> list[Value]:
