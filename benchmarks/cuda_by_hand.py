@@ -6,12 +6,14 @@ the derivatives with respect to those values; the chain rule back to the inputs 
 """
 
 import math
-import time
+from functools import partial
 
 import cupy as cp
 import numpy as np
+from variant import REALS, STEPS, Case, Estimate, Run, Variants
+from workloads import CASES
 
-STEPS, SPOTS, TIMES = 252, 32, 36
+TIMES, SPOTS = CASES["localvol"][1]["surface"].shape
 
 PRELUDE = r"""
 typedef unsigned int u32; typedef unsigned long long u64;
@@ -64,7 +66,7 @@ def european(greeks: bool) -> str:
 
 
 def asian_forward(greeks: bool) -> str:
-    """Tangents ride along with the state: no memory, no second sweep."""
+    """Tangents ride along with the state. A stored loop and a flat tape are 2 to 12 times slower."""
     return f"""KERNEL {{ {GBM} real acc[6] = {{}}, z[4];
   PATHS(n) {{ real s = s0, a = 0, w = 0, t = 0, a_mu = 0, a_sg = 0;
     for (int b = 0; b < {STEPS // 4}; b++) {{ gauss4(p, b, seed, z);
@@ -72,22 +74,6 @@ def asian_forward(greeks: bool) -> str:
         if ({int(greeks)}) {{ w += z[j]; t += 1; a_mu += s * t; a_sg += s * w; }} }} }}
     real v = fmax(a * (real)(1.0 / {STEPS}) - K, (real)0); acc[0] += v; acc[1] += v * v;
     if ({int(greeks)} && v > 0) {{ acc[2] += a; acc[3] -= 1; acc[4] += a_mu; acc[5] += a_sg; }} }}
-  flush<6>(acc, out); }}"""
-
-
-def asian_reverse(unroll: bool) -> str:
-    """Store every step, then sweep back. Unrolled, it is the classic flat tape."""
-    loop = "UNROLL" if unroll else '_Pragma("unroll 1")'
-    return f"""KERNEL {{ {GBM} real acc[6] = {{}};
-  PATHS(n) {{ real s = s0, a = 0, Z[{STEPS}], E[{STEPS}], S[{STEPS}];
-    {loop} for (int b = 0; b < {STEPS // 4}; b++) {{ real z[4]; gauss4(p, b, seed, z);
-      UNROLL for (int j = 0; j < 4; j++) {{ int i = 4 * b + j;
-        Z[i] = z[j]; S[i] = s; E[i] = Exp(mu + sg * z[j]); s *= E[i]; a += s; }} }}
-    real v = fmax(a * (real)(1.0 / {STEPS}) - K, (real)0); acc[0] += v; acc[1] += v * v;
-    real a_ = v > 0 ? 1 : 0, s_ = 0, mu_ = 0, sg_ = 0;
-    {loop} for (int i = {STEPS - 1}; i >= 0; i--) {{
-      s_ += a_; real x_ = s_ * S[i] * E[i]; mu_ += x_; sg_ += x_ * Z[i]; s_ *= E[i]; }}
-    acc[2] += s_ * s0; acc[3] -= a_; acc[4] += mu_; acc[5] += sg_; }}
   flush<6>(acc, out); }}"""
 
 
@@ -158,61 +144,65 @@ def local_vol(scatter: str) -> str:
     for (int i = threadIdx.x; i < {size}; i += 256) atomicAdd(out + 8 + i, (double)bar[i]); }}"""
 
 
-def cases() -> list[tuple[str, str, list[float]]]:
-    dt = 1 / STEPS
+def lognormal_constants(steps, spot, strike, vol, rate, maturity):
+    return [spot, strike, (rate - vol**2 / 2) * maturity / steps, vol * math.sqrt(maturity / steps)]
+
+
+def heston_constants(spot, strike, rate, maturity, v0, kappa, theta, xi, rho):
+    dt = maturity / STEPS
     root = math.sqrt(dt)
-    one, many = [100, 100, 0.01, 0.2], [100, 100, 0.01 * dt, 0.2 * root]
-    heston = [
-        math.log(100),
-        100,
-        0.03 * dt,
-        dt,
-        0.04,
-        1.5 * 0.04 * dt,
-        1.5 * dt,
-        -0.14 * root,
-        0.2 * math.sqrt(0.51) * root,
-        root,
-    ]
-    knock_in = [100, 100, (0.03 - 0.28**2 / 2) * dt, 0.28 * root]
-    moneyness = np.linspace(-1, 1, SPOTS)
-    surface = np.tile(0.2 - 0.1 * moneyness + 0.1 * moneyness**2, TIMES)
-    local = [math.log(100), 100, 0.03 * dt, dt, root, math.log(100) - 1, (SPOTS - 1) / 2, 0, *surface]
-    return [
-        ("european price", european(False), one),
-        ("european greeks", european(True), one),
-        ("asian price", asian_forward(False), many),
-        ("asian greeks, tangents in loop", asian_forward(True), many),
-        ("asian greeks, stored loop", asian_reverse(False), many),
-        ("asian greeks, flat tape", asian_reverse(True), many),
-        ("barrier price", barrier_forward(False), knock_in),
-        ("barrier greeks, tangents in loop", barrier_forward(True), knock_in),
-        ("heston price", heston_forward(False), heston),
-        ("heston greeks, tangents in loop", heston_forward(True), heston),
-        ("localvol price", local_vol(""), local),
-        ("localvol greeks, shared scatter", local_vol("shared"), local),
-        ("localvol greeks, global scatter", local_vol("global"), local),
-    ]
+    along, across = xi * rho * root, xi * math.sqrt(1 - rho**2) * root
+    return [math.log(spot), strike, rate * dt, dt, v0, kappa * theta * dt, kappa * dt, along, across, root]
 
 
-def measure(source: str, uniforms: list[float], dtype: type) -> tuple[float, float]:
-    """Return (Mpath/s, price)."""
-    fp64 = dtype is np.float64
+def local_vol_constants(spot, strike, rate, maturity, surface):
+    dt = maturity / STEPS
+    return [math.log(spot), strike, rate * dt, dt, math.sqrt(dt), math.log(100) - 1, (SPOTS - 1) / 2, 0, *surface.flat]
+
+
+CONSTANTS = {
+    "european": partial(lognormal_constants, 1),
+    "asian": partial(lognormal_constants, STEPS),
+    "barrier": partial(lognormal_constants, STEPS),
+    "heston": heston_constants,
+    "localvol": local_vol_constants,
+}
+FORWARD = {"european": european, "asian": asian_forward, "barrier": barrier_forward, "heston": heston_forward}
+
+
+def build(case: Case, source: str) -> Run:
+    fp64, inputs = case.precision == "fp64", CASES[case.workload][1]
     options = (f"-DFP64={int(fp64)}", "--std=c++17", *(() if fp64 else ("--use_fast_math",)))
     kernel = cp.RawKernel(PRELUDE + source, "k", options=options)
     kernel.compile()
-    u, blocks = cp.asarray(uniforms, dtype), cp.cuda.Device().attributes["MultiProcessorCount"] * 32
+    constants = cp.asarray(np.array(CONSTANTS[case.workload](**inputs), REALS[case.precision]))
+    blocks = cp.cuda.Device().attributes["MultiProcessorCount"] * 32
+    discount = math.exp(-inputs["rate"] * inputs["maturity"])
 
-    def run(paths: int) -> tuple[float, np.ndarray]:
+    def run(paths: int) -> Estimate:
+        paths += -paths % (blocks * 256)  # as many for every thread
         out = cp.zeros(8 + SPOTS * TIMES)
-        cp.cuda.Device().synchronize()
-        start = time.perf_counter()
-        kernel((blocks,), (256,), (u, np.uint64(paths), np.uint32(42), out))
-        sums = out.get()
-        return time.perf_counter() - start, sums / paths
+        kernel((blocks,), (256,), (constants, np.uint64(paths), np.uint32(42), out))
+        price, _, by_log_spot = (out.get()[:3] * discount / paths).tolist()
+        delta = by_log_spot / inputs["spot"] / (STEPS if case.workload == "asian" else 1)
+        return Estimate(paths, {"price": price, "spot": delta} if case.greeks else {"price": price})
 
-    paths = blocks * 256 * 4
-    while run(paths)[0] < 0.03:
-        paths *= 4
-    seconds, means = min((run(paths) for _ in range(5)), key=lambda r: r[0])
-    return paths / seconds / 1e6, means[0] * math.exp(-0.03)
+    return run
+
+
+def variants(case: Case) -> Variants:
+    require(case.device)
+    if case.workload in FORWARD:
+        sources = {"tangents in the loop" if case.greeks else "price": FORWARD[case.workload](case.greeks)}
+    elif case.workload != "localvol":
+        sources = {}
+    elif case.greeks:
+        sources = {f"{place} scatter": local_vol(place) for place in ("shared", "global")}
+    else:
+        sources = {"price": local_vol("")}
+    return {name: partial(build, case, source) for name, source in sources.items()}
+
+
+def require(side: str) -> None:
+    """It also opens the device, which is no part of a workload's time to compile."""
+    cp.zeros(1).get()

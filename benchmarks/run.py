@@ -1,110 +1,142 @@
-"""Times nablajit beside its peers, in one run:  python benchmarks/run.py [workload ...]
+"""Times nablajit beside its peers, after checking that they agree, and writes a report and a chart. It needs Linux.
 
-On one CPU core the peer is tuned JAX. On an NVIDIA GPU, if there is one, it is hand-written CUDA. Each
-figure is the best of several warm runs, for the price and all Greeks, random numbers included.
+Each run adds a JSON file to the output folder. The report covers all of them, so a benchmark can be run in parts.
 """
 
-import math
-import os
-import platform
+import argparse
 import sys
-import tempfile
 import time
+from pathlib import Path
 
-# Before JAX loads: it sizes its thread pool from the cores that it may use.
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-os.environ["JAX_PLATFORMS"] = "cpu"
-
-import jax_peer
-import numpy as np
+import contenders
+import machine
+import rates
+import report
+from results import Results, failures, label, rate_of, save
+from variant import REALS, Estimate
+from worker import WorkerError, call_once
 from workloads import CASES
 
-import nablajit as nabla
-
-PRECISIONS = {"fp64": np.float64, "fp32": np.float32}
-
-
-def measure(name, **options):
-    """Return (Mpath/s, the last result, seconds for the first call)."""
-    payoff, inputs = CASES[name]
-    payoff = nabla.jit(payoff.__wrapped__, seed=42, pathwise=True, **options)
-    start = time.perf_counter()
-    payoff(**inputs, paths=1024)
-    first_call = time.perf_counter() - start
-    result = payoff(**inputs, paths=1024)
-    while result.seconds < 0.05:
-        result = payoff(**inputs, paths=result.paths * 4)
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        result = payoff(**inputs, paths=result.paths)
-        times.append(time.perf_counter() - start)
-    return result.paths / min(times) / 1e6, result, first_call
+RACES = {"cpu": rates.on_cpu, "gpu": rates.on_gpu}
+TASKS = {
+    "latency": ["latency.start_up", "latency.small_call"],
+    "scaling": ["scaling.eight_cores", "scaling.ten_times", "scaling.memory asian", "scaling.memory localvol"],
+}
+SECTIONS = [*RACES, *TASKS]
+NAMES = [*contenders.TARGETS, *contenders.PEER_NAMES]
 
 
-def against_jax(name, precision):
-    model = getattr(jax_peer, name, None)
-    if model is None:
-        return None
-    rate, price, _ = jax_peer.best(
-        model, PRECISIONS[precision], ["reverse"] if name == "localvol" else ["reverse", "forward"]
-    )
-    return rate, price, 1 << 10
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--workloads", nargs="+", choices=list(CASES), default=list(CASES), help="for the cpu and gpu sections")
+    add("--precisions", nargs="+", choices=list(REALS), default=list(REALS), help="for the cpu and gpu sections")
+    add("--only", nargs="+", choices=SECTIONS + NAMES, default=SECTIONS, help="sections, targets and peers to run")
+    add("--software-drivers", action="store_true", help="run GPU targets on drivers that use the CPU, which is slow")
+    add("--out", type=Path, default=Path("build/benchmark"), metavar="DIR", help="default: %(default)s")
+    add("--report-only", action="store_true", help="measure nothing, and rebuild the report and chart from the JSON")
+    arguments = parser.parse_args()
+    if arguments.report_only and not any(arguments.out.glob("run-*.json")):
+        parser.error(f"{arguments.out} holds no results")
+    return arguments
 
 
-def against_hand_written(name, precision):
-    import cuda_by_hand
+class Session:
+    """One run. It saves as it goes, so that a run that is cut short keeps what it had."""
 
-    # The flat tape is never the fastest, and takes long to compile.
-    kernels = [
-        case[1:] for case in cuda_by_hand.cases() if case[0].startswith(f"{name} greeks") and "flat" not in case[0]
-    ]
-    runs = [cuda_by_hand.measure(*kernel, PRECISIONS[precision]) for kernel in kernels]
-    return (*max(runs), 1 << 22) if runs else None
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.start = arguments, time.monotonic()
+        self.run = {
+            "started": time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime()),
+            "command": command(arguments),
+            "machine": machine.describe(),
+            **{name: [] for name in ("devices", "rates", "tasks")},
+            **{name: {} for name in ("references", "figures", "skipped", "failures")},
+        }
+
+    def say(self, text: str) -> None:
+        print(f"[{time.monotonic() - self.start:3.0f} s] {text}", flush=True)
+
+    def skip(self, name: str, reason: str) -> None:
+        self.run["skipped"][name] = reason
+        self.say(f"skipped {name}: {reason}")
+
+    def attempt(self, task: str):
+        self.run["tasks"].append(task)
+        try:
+            return call_once(*task.split())
+        except WorkerError as error:
+            self.run["failures"][task] = str(error)
+            self.say(f"FAILED {task}: {error}")
+            return {}
+
+    def measure_rates(self, sides: list[str], names: list[str]) -> None:
+        present, self.run["devices"], missing = contenders.find(sides, names, self.arguments.software_drivers)
+        for name, reason in missing.items():
+            self.skip(name, reason)
+        for workload in self.arguments.workloads if present else ():
+            if reference := self.attempt(f"nablajit_contender.reference {workload}"):
+                self.run["references"][workload] = reference
+        references = {workload: Estimate(**reference) for workload, reference in self.run["references"].items()}
+        for side in sides:
+            if entrants := [contender for contender in present if contender.side == side]:
+                self.say(f"{side}: compiling for {', '.join(contender.name for contender in entrants)}")
+                for records in RACES[side](entrants, references, self.arguments.precisions):
+                    self.run["rates"] += records
+                    save(self.run, self.arguments.out)
+                    for record in records:
+                        self.say(f"{label(record)}: {record.get('failure') or report.number(rate_of(record))}")
+
+    def measure_figures(self, task: str) -> None:
+        if task == "scaling.eight_cores" and self.run["machine"]["threads"] < 8:
+            self.skip("cores", "this machine has fewer than 8")
+            return
+        for name, figures in self.attempt(task).items():
+            self.run["figures"].setdefault(name, {}).update(figures)
+            self.say(f"{name}: {', '.join(f'{case} {value:.3g}' for case, value in figures.items())}")
+        save(self.run, self.arguments.out)
+
+    def measure(self) -> list[str]:
+        """Returns what failed or disagreed."""
+        names = [name for name in self.arguments.only if name in NAMES]
+        sections = [section for section in SECTIONS if section in self.arguments.only]
+        if sides := [side for side in RACES if side in sections] or (list(RACES) if names else []):
+            self.measure_rates(sides, names)
+        for section in sections:
+            for task in TASKS.get(section, ()):
+                self.measure_figures(task)
+        save(self.run, self.arguments.out)
+        return failures(self.run["rates"], self.run["failures"])
 
 
-def report(names, target, peer_name, peer, **options):
-    print(
-        f"| {target} | precision | first call, s | price alone | with Greeks | {peer_name} | ratio |\n"
-        + "|---" * 7
-        + "|"
-    )
-    for name in names:
-        for precision in PRECISIONS:
-            rate, result, first_call = measure(name, target=target, precision=precision, **options)
-            alone = measure(name, target=target, precision=precision, greeks=False, **options)[0]
-            versus = "| |"
-            if rival := peer(name, precision):
-                peer_rate, peer_price, fewest_paths = rival
-                error = result.stderr * math.sqrt(1 + result.paths / fewest_paths)
-                if abs(peer_price - result.value) > 4 * error:
-                    sys.exit(f"{name}: {peer_name} prices it at {peer_price}, and nablajit at {result.value}")
-                versus = f"{peer_rate:.4g} | {rate / peer_rate:.2f} |"
-            print(f"| {name} | {precision} | {first_call:.2f} | {alone:.4g} | {rate:.4g} | {versus}", flush=True)
+def command(arguments: argparse.Namespace) -> str:
+    """The command without its output folder, which means nothing to a reader of the report."""
+    words = ["python benchmarks/run.py"]
+    for option, everything in (("only", SECTIONS), ("workloads", CASES), ("precisions", REALS)):
+        if set(chosen := getattr(arguments, option)) != set(everything):
+            words += [f"--{option}", *chosen]
+    return " ".join(words + ["--software-drivers"] * arguments.software_drivers)
 
 
-def gpu_name():
+def draw_chart(results: Results, file: Path) -> None:
     try:
-        CASES["european"][0](**CASES["european"][1], paths=1, target="cuda")
-    except nabla.DeviceError:
-        return None
-    import cupy
+        import chart
+    except ImportError as error:
+        print(f"skipped the chart: {error}")
+    else:
+        chart.draw(results, file)
 
-    return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
 
-
-def main():
-    from llvmlite.binding import get_host_cpu_name
-
-    names = [name for name in sys.argv[1:] if name != "--gpu-only"] or ["asian"]
-    if "--gpu-only" not in sys.argv:
-        print(f"Million paths a second on one core of {get_host_cpu_name()} ({platform.machine()})\n")
-        report(names, "cpu-jit", f"JAX {jax_peer.jax.__version__}", against_jax, threads=1)
-    if gpu := gpu_name():
-        print(f"\nMillion paths a second on {gpu}\n")
-        report(names, "cuda", "by hand", against_hand_written)
+def main() -> None:
+    arguments = parse_arguments()
+    problems = [] if arguments.report_only else Session(arguments).measure()
+    results = Results.load(arguments.out)
+    (arguments.out / "report.md").write_text(report.markdown(results))
+    draw_chart(results, arguments.out / "chart.svg")
+    print(f"The report is {arguments.out / 'report.md'}")
+    if problems:
+        sys.exit("\n".join(f"FAILED {problem}" for problem in problems))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as os.environ["NABLAJIT_CACHE_DIR"]:  # so that first calls are cold
-        main()
+    main()
