@@ -20,6 +20,8 @@ from .specialisation import Compiled
 if TYPE_CHECKING:
     from .payoff import Payoff
 
+_NUMBERS = frozenset((float, int, np.float64, np.int64))
+
 
 class Call:
     def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
@@ -44,14 +46,30 @@ class Call:
         names = self.options[option]
         return greek_inputs(self.arguments, self.integers, self.traced.inputs, names) if names else {}
 
-    def run(self) -> Run:
+    def greek_inputs(self, compiled: Compiled) -> tuple[dict[Any, Input | Container | None], list[Input]]:
+        """The structure of the inputs that have Greeks, and its leaves. For plain numbers it is always the same."""
+        plain = _NUMBERS.issuperset(map(type, self.arguments.values()))
+        if plain and compiled.plain_inputs:
+            return compiled.plain_inputs
         self.require_known_greeks()
-        compiled, job, inputs = self.compiled(), self.job(once_if_certain=True), self.selected("greeks")
+        inputs = self.selected("greeks")
+        found = inputs, list(leaves(inputs))
+        if plain:
+            compiled.plain_inputs = found
+        return found
+
+    def run(self) -> Run:
+        twice = {}
+        if self.options["gammas"]:
+            self.require_known_greeks()
+            twice = self.selected("gammas")
+        compiled, job = self.compiled(), self.job(once_if_certain=True)
+        inputs, sources = self.greek_inputs(compiled)
         estimate = compiled.total([job])
         (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
-        sources, twice = list(leaves(inputs)), self.selected("gammas")
-        greeks: dict[tuple[Path, ...], Numbers] = {}
-        greeks |= {(each.path,): totals.greek(each.parameter, each.size, per_path) for each in sources}
+        greeks: dict[tuple[Path, ...], Numbers] = {
+            (each.path,): totals.greek(each.parameter, each.size, per_path) for each in sources
+        }
         errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings
         if twice:
             gammas = Gammas(compiled, self.specialisation.survey_of_values(compiled), job, estimate)
@@ -63,7 +81,7 @@ class Call:
                     error.add_note(f"This came up when gammas moved `{dotted(by.path)}` by a small step.")
                     raise error from None
             seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
-        for warning in dict.fromkeys(warnings):
+        for warning in dict.fromkeys(warnings) if warnings else ():
             warn(warning)
         if self.is_certain:
             errors = np.zeros_like(errors)
@@ -74,7 +92,7 @@ class Call:
         )
 
     def compiled(self, sampling: bool = False) -> Compiled:
-        residents = {name: given.location for name, given in self.parameters.items() if isinstance(given, Resident)}
+        residents = {name: given.location for name, given in self.parameters.items() if type(given) is Resident}
         return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
 
     def job(self, once_if_certain: bool) -> Job:

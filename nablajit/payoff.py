@@ -14,6 +14,7 @@ from typing import Any, overload
 import numpy as np
 
 from .arguments import assemble, plain_copy
+from .binding import Binder
 from .call import Call
 from .errors import CompileError
 from .frontend.intrinsics import is_on_path, on_path
@@ -21,10 +22,9 @@ from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
 from .frontend.tracer import trace_payoff
 from .inspection import Inspection
-from .options import CHOICES, DEFAULTS, path_number, suggestion, with_options
+from .options import DEFAULTS, path_number, with_options
 from .result import Result, Results
 from .runtime.program import Failure
-from .runtime.target import is_target
 from .specialisation import Specialisation
 
 _MOST_SPECIALISATIONS = 64
@@ -39,13 +39,12 @@ class Payoff:
     def __init__(self, function: FunctionType, options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options = options
-        self._signature = inspect.signature(function, follow_wrapped=False)
-        self._defaults = function.__defaults__
+        self._binder = Binder(function)
         self._specialisations: dict[bool, list[Specialisation]] = {False: [], True: []}
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
-        return f"<nablajit payoff {self.__name__}{self._signature}>"
+        return f"<nablajit payoff {self.__name__}{self._binder.signature}>"
 
     def options(self, **options: Any) -> Payoff:
         """The same payoff with other options. The two share what they compile."""
@@ -61,7 +60,7 @@ class Payoff:
             run = call.run()
         except Failure as failure:
             raise call.explained(failure) from None
-        return map_outputs(call.traced.outputs, functools.partial(Result, run), functools.partial(Results, run))
+        return map_outputs(call.traced.outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
@@ -78,7 +77,7 @@ class Payoff:
 
     def replay(self, /, *arguments: Any, **keywords: Any) -> Any:
         """The value of the path numbered `path`, from the undecorated function, so `print` and `breakpoint()` work."""
-        path = None if "path" in self._signature.parameters else keywords.pop("path", None)
+        path = None if "path" in self._binder.signature.parameters else keywords.pop("path", None)
         bound, options = self._bind(arguments, keywords)
         if path is not None:
             options = {**options, "first_path": path_number("path", path)}
@@ -100,36 +99,16 @@ class Payoff:
 
     def _replay(self, arguments: Mapping[str, Any], inputs: Any, seed: int, path: int) -> Any:
         copies = {name: plain_copy(thing, inputs, (name,)) for name, thing in arguments.items()}
-        bound = inspect.BoundArguments(self._signature, copies)
+        bound = inspect.BoundArguments(self._binder.signature, copies)
         with on_path(seed, path):
             return self.__wrapped__(*bound.args, **bound.kwargs)
 
-    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], Mapping[str, Any]]:
         """The payoff's arguments by name, and the options."""
-        if self.__wrapped__.__defaults__ is not self._defaults:
-            self._signature = inspect.signature(self.__wrapped__, follow_wrapped=False)
-            self._defaults = self.__wrapped__.__defaults__
-        parameters = self._signature.parameters
-        options = {name: keywords.pop(name) for name in tuple(keywords) if name in DEFAULTS and name not in parameters}
-        try:
-            bound = self._signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-            for name in () if takes_any else keywords.keys() - parameters.keys():
-                hint = suggestion(name, [*parameters, *DEFAULTS])
-                raise TypeError(f"{name!r} is neither an input of {self.__name__}() nor an option.{hint}") from None
-            raise TypeError(f"{self.__name__}(): {error}") from None
-        for name in keywords.keys() & DEFAULTS.keys():
-            value = keywords[name]
-            if isinstance(value, str) and (
-                is_target(value) if name == "target" else name == "precision" and value in CHOICES[name]
-            ):
-                raise TypeError(
-                    f"{name}={value!r} goes to {self.__name__}()'s own parameter `{name}`. "
-                    f"To set the option, call {self.__name__}.options({name}={value!r})(...)."
-                )
-        bound.apply_defaults()
-        return bound.arguments, with_options(self._options, options)
+        if self.__wrapped__.__defaults__ is not self._binder.defaults:
+            self._binder = Binder(self.__wrapped__)
+        bound, options = self._binder.bind(arguments, keywords)
+        return bound, with_options(self._options, options) if options else self._options
 
     def _specialise(self, arguments: Mapping[str, Any], fixed_lengths: bool) -> tuple[Specialisation, dict[str, Any]]:
         function, known = self.__wrapped__, self._specialisations[fixed_lengths]

@@ -19,7 +19,7 @@ from .runtime.launch import Floats
 _MOST_PRINTED_ELEMENTS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Run:
     """The facts and numbers of one call, for all its outputs."""
 
@@ -101,15 +101,24 @@ class Result(_Facts):
     def __init__(self, run: Run, output: Leaf) -> None:
         super().__init__(run)
         self._output = output
-        self.value: Any = _shaped(run.values[output.span], output.shape)
-        self.stderr: Any = _shaped(run.errors[output.span], output.shape)
+        self.value: Any = (
+            _shaped(run.values[output.span], output.shape) if output.shape else run.values.item(output.start)
+        )
+        self.stderr: Any = (
+            _shaped(run.errors[output.span], output.shape) if output.shape else run.errors.item(output.start)
+        )
 
     def _numbers(self, which: int, *sources: Input) -> Any:
         flat = self._run.derivatives[tuple(source.path for source in sources)][which].reshape(len(self._run.values), -1)
         return _shaped(flat[self._output.span], sum((source.shape for source in sources), self._output.shape))
 
     def _collect(self, which: int, *by: Input) -> Greeks:
-        return _by_name(self._run.inputs, lambda each: _with_labels(self._numbers(which, *by, each), *by, each))
+        def labelled(source: Input) -> Any:
+            if not (by or source.shape or self._output.shape):  # the usual case, kept quick
+                return self._run.derivatives[source.path,][which].item(self._output.start)
+            return _with_labels(self._numbers(which, *by, source), *by, source)
+
+        return _by_name(self._run.inputs, labelled)
 
     @cached_property
     def greeks(self) -> Greeks:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .arguments import is_selected
+from .arguments import Input, is_selected
 from .frontend.tracer import Traced
 from .ir.dataflow import random_values
 from .ir.nodes import F32, F64, Space
@@ -30,6 +30,7 @@ class Compiled:
     device: str
     jumps: Jumps | None
     device_checked: bool = False
+    plain_inputs: tuple[dict[Any, Any], list[Input]] | None = None  # see `Call.greek_inputs`
 
     def ready(self) -> Program:
         if not self.device_checked:
@@ -42,7 +43,7 @@ class Compiled:
         if self.jumps:
             return self.jumps.total(jobs, start)
         totals = [program.total(job) for job in jobs]
-        return Estimate(totals, sum(each.seconds for each in totals))
+        return Estimate(totals, sum([each.seconds for each in totals]))
 
 
 class Specialisation:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
 from ..ir import intervals, ops
 from ..ir.builder import Trip, as_value
-from ..ir.dataflow import Flow, varying
+from ..ir.dataflow import Flow, random_values, varying
 from ..ir.nodes import (
+    BOOL,
     FALSE,
     INT,
     INT_MAX,
@@ -23,11 +24,14 @@ from ..ir.nodes import (
     Operand,
     Type,
     Value,
+    blocks_of,
+    constant,
     free_values,
     instructions,
     literal,
+    walk,
 )
-from ..ir.op import Op
+from ..ir.op import Op, match
 from ..ir.rewriter import Rewriter
 from .dead_code import keep_only
 from .fold import Folder
@@ -45,12 +49,32 @@ def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
     return checks, keep_only(function, flow.upstream(checks)).body
 
 
+def index_wraps(function: Function) -> dict[Value, Value]:
+    """The indexes that come from a draw and count from the end if negative, each with what it was before that.
+
+    A path may use the latter instead, as its check then fails wherever the two differ.
+    """
+    random, found = random_values(function), {}
+    for block in (function.body, *(inner for statement in walk(function.body) for inner in blocks_of(statement))):
+        checked = (each.operands[0] for each in block if isinstance(each, Instruction) and each.op is ops.CHECK)
+        for index in (operands[0] for condition in checked if (operands := match(condition, ops.WITHIN))):
+            parts = match(index, ops.SELECT)
+            if (
+                parts
+                and index in random
+                and index.definition in block
+                and match(parts[0], ops.LT) == (parts[2], constant(0, INT))
+            ):
+                found[index] = parts[2]
+    return found
+
+
 class Truster(Folder):
     """Simplifies what follows a check, and drops those that are `made` elsewhere. After it, no load may move."""
 
-    def __init__(self, made: set[Instruction]) -> None:
+    def __init__(self, made: Collection[Instruction], unwrapped: Mapping[Value, Value]) -> None:
         super().__init__()
-        self.made = made
+        self.made, self.unwrapped = made, unwrapped
         self.counts: list[Value] = []  # of the enclosing loops, so positive
 
     def has_passed(self, condition: Value | None) -> bool:
@@ -59,8 +83,12 @@ class Truster(Folder):
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction in self.made:
             self.available[ops.CHECK, tuple(self.get_all(instruction.operands))] = TRUE
+        elif instruction.result and instruction.result in self.unwrapped:
+            self.values[instruction.result] = self.get(self.unwrapped[instruction.result])
         else:
             super().visit_instruction(instruction)
+            if instruction.op is ops.CHECK and (index := match(self.get(instruction.operands[0]), ops.WITHIN)):
+                self.available[self.key(ops.ADD_FITS, (index[0], ONE), BOOL)] = TRUE
 
     def loop(
         self, count: Operand, initial: Sequence[Value], trip: Trip, descending: bool = False, checkpointed: bool = False
@@ -87,7 +115,7 @@ class Truster(Folder):
             offset = terms.pop(ONE, 0)
             if op is ops.SUB and list(terms.values()) == [1]:  # as in `i - n` for an `i` that counts from `n`
                 return next(iter(terms)) + offset
-            if self.has_passed(self.available.get(self.key(_FITS[op], operands, TRUE.type))):
+            if self.has_passed(self.available.get(self.key(_FITS[op], operands, BOOL))):
                 low, high = intervals.corners(op, *ranges)
                 return self.bounded(result, max(low, INT_MIN), min(high, INT_MAX))
         return result

@@ -45,6 +45,7 @@ class Recipe:
     sampling: bool = False  # keep each path's results instead of summing them
     careful: bool = False  # see `ChainRule`
     checkpoints: bool = False
+    wraps: bool = True  # see `split_setup`
     jumps: bool = False  # add what jumps contribute to the Greeks
     surveying: bool = False  # report on the boundaries that `inputs` move, instead of differentiating
 
@@ -74,7 +75,8 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         stages["jumps"] = [function]
     # A table that set-up computes would enter a loop as many values, where its inputs are few.
     tables = active_values(function, recipe.inputs) if recipe.mode == "tangent" else ()
-    setup, path = split_setup(function, [value for value in tables if isinstance(value, Buffer) and value.definition])
+    kept = [value for value in tables if isinstance(value, Buffer) and value.definition]
+    setup, path = split_setup(function, kept, recipe.wraps)
     stages["split"] = [setup, path]
     if recipe.real is F32:
         path = narrow_to_fp32(path)

@@ -7,22 +7,22 @@ from collections.abc import Iterable
 from ..ir import ops
 from ..ir.nodes import INT, Buffer, Function, Space, Value, constant, free_values
 from ..ir.rewriter import Rewriter
-from .checks import Truster, shared_checks
+from .checks import Truster, index_wraps, shared_checks
 from .dead_code import remove_dead_code
 from .hoist import Omitter
 from .invariance import invariant_statements
 
 
-def split_setup(function: Function, keep: Iterable[Value] = ()) -> tuple[Function, Function]:
+def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = True) -> tuple[Function, Function]:
     """Returns set-up and path. Each output buffer of set-up is the path's parameter of the same name.
 
     Scalar parameters reach the path that way too, and input arrays directly. The buffers in `keep`
-    stay with the path.
+    stay with the path. Without `wraps`, a negative index that comes from a draw fails its check.
     """
     early = invariant_statements(function.body, keep, per_path=True, move_loads=True)
     rest = Omitter(early).run(function)
     made, checking = shared_checks(rest)
-    rest = remove_dead_code(Truster(made).run(rest))
+    rest = remove_dead_code(Truster(made, {} if wraps else index_wraps(rest)).run(rest))
     needed = free_values(rest.body)
     setup, path = Rewriter(), Rewriter()
     outputs: list[Value] = []

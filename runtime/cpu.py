@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import time
+from array import array
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 
@@ -16,12 +17,13 @@ from ..ir.profile import Profile
 from ..targets.layout import Kernel, Layout, local_buffers
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
-from .launch import Floats, Launch
+from .launch import SMALLEST_BLOCK, Floats, Launch
 from .native import NativeFunction, host_cpu, llvm_version
 from .target import Device, Executable, Flavour, Target
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
+_KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _MOST_THREADS = 1024
 _STOP = 11  # a field of the launch in kernel.ll
 
@@ -67,8 +69,8 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _address(array: np.ndarray) -> int:
-    return int(array.__array_interface__["data"][0])
+def _address(numbers: Floats) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(numbers.data)) if numbers.size else 0
 
 
 class _Runner:
@@ -76,43 +78,37 @@ class _Runner:
         self.kernel, self.function = kernel, function
         self.seconds_per_path = 0.0 if kernel.lanes == 1 else float("inf")
         self.row_size = kernel.function.output_size
+        self.spare: list[tuple[Floats, int]] = []  # scratch memory, with its aligned address
 
     def __call__(self, launch: Launch) -> None:
-        size = launch.block_size
-        if launch.end <= size:
-            self.run_wave(launch, launch.sums, 0, launch.end, 1)
+        if launch.end <= SMALLEST_BLOCK:
+            self.run_wave(launch, launch.sums, 0, launch.end, SMALLEST_BLOCK, 1)
             return
-        wave = max(1, _WAVE_BYTES // max(launch.sums.nbytes, 1))
+        size, wave = launch.block_size, max(1, _WAVE_BYTES // max(launch.sums.nbytes, 1))
+        wave = min(wave, -(-launch.end // size))
+        sums = np.empty((wave, *launch.sums.shape))
         for start in range(0, launch.end, wave * size):
             end = min(start + wave * size, launch.end)
-            sums = np.zeros((-(-(end - start) // size), *launch.sums.shape))
-            self.run_wave(launch, sums, start, end, len(sums))
-            for block in sums:
-                launch.sums += block
+            blocks = sums[: -(-(end - start) // size)]
+            blocks[:] = 0
+            self.run_wave(launch, blocks, start, end, size, len(blocks))
+            with np.errstate(all="ignore"):
+                for block in blocks:
+                    launch.sums += block
 
-    def run_wave(self, launch: Launch, sums: Floats, start: int, end: int, blocks: int) -> None:
-        kernel, slots, begin = self.kernel, len(launch.sums), max(launch.begin, start)
+    def run_wave(self, launch: Launch, sums: Floats, start: int, end: int, size: int, blocks: int) -> None:
+        kernel, slots, begin = self.kernel, len(launch.sums), launch.begin if start == 0 else start
         outputs = _address(launch.outputs) + 8 * self.row_size * (begin - launch.begin)
-        fields = (ctypes.c_uint64 * 12)(
-            *(_address(launch.inputs.numbers), _address(sums), outputs, launch.seed, launch.origin + start),
-            *(begin - start, end - start, launch.block_size, blocks, slots),
-        )
-        scratch_bytes = 8 * slots * kernel.lanes + launch.inputs.scratch_bytes(kernel) + 128
-
-        def work() -> tuple[int, int]:
-            scratch, failure = np.empty(scratch_bytes, np.uint8), (ctypes.c_int64 * 2)(-1, 0)
-            self.function.call(fields, (_address(scratch) + 63) & -64, failure)
-            return failure[1], failure[0]
-
-        threads = 1
-        started = time.perf_counter()
+        memory, origin = (_address(launch.inputs.numbers), _address(sums), outputs), launch.origin + start
+        fields = array("Q", (*memory, launch.seed, origin, begin - start, end - start, size, blocks, slots, 0, 0))
+        scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
         if self.seconds_per_path * (end - begin) < _THREADING_SECONDS:
-            reports = [work()]
+            reports = [self.work(fields, scratch_bytes)]
         else:
             # Even one thread runs in the pool, which leaves this one free to see a Ctrl-C.
             tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
             threads = min(launch.threads or usable_cores(), tasks, _MOST_THREADS)
-            futures = [_pool(os.getpid()).submit(work) for _ in range(threads)]
+            futures = [_pool(os.getpid()).submit(self.work, fields, scratch_bytes) for _ in range(threads)]
             try:
                 reports = [future.result() for future in futures]
             except BaseException:
@@ -120,10 +116,26 @@ class _Runner:
                 wait(futures)
                 raise
         if fields[_STOP]:
-            position, check = min(report for report in reports if report[1] >= 0)
-            raise PathFailed(kernel.checks[check], launch.origin + start + position)
+            position, check, _ = min(report for report in reports if report[1] >= 0)
+            raise PathFailed(kernel.checks[check], origin + position)
         if kernel.lanes > 1:
-            self.seconds_per_path = (time.perf_counter() - started) * threads / (end - begin)
+            self.seconds_per_path = sum([seconds for _, _, seconds in reports]) / (end - begin)
+
+    def work(self, fields: array[int], scratch_bytes: int) -> tuple[int, int, float]:
+        """One thread's share. Returns the position and the check of a failure, and its own time."""
+        try:
+            scratch, address = self.spare.pop()
+        except IndexError:
+            scratch, address = np.empty(0), 0
+        if scratch.nbytes < scratch_bytes + 128:
+            scratch = np.empty(scratch_bytes // 8 + 17)
+            address = (_address(scratch) + 63) & -64
+        failure, started = array("q", (-1, 0)), time.perf_counter()
+        self.function.call(fields.buffer_info()[0], address, failure.buffer_info()[0])
+        seconds = time.perf_counter() - started
+        if scratch_bytes <= _KEPT_BYTES:
+            self.spare.append((scratch, address))
+        return failure[1], failure[0], seconds
 
 
 CPU_JIT = CpuJit()

@@ -105,9 +105,13 @@ class _CupyDriver(Driver):
         resident: int = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(program[0].ptr, THREADS, 0)
         return resident * self.processors
 
-    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
-        totals = self.cupy.asarray(sums)
-        program[1]((len(sums),), (BATCHES,), (rows, totals, np.uint32(tiles), np.uint32(len(sums))))
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type) -> None:
+        program[1]((len(sums),), (BATCHES,), (rows, sums, np.uint32(tiles), np.uint32(len(sums))))
+
+    @contextmanager
+    def summing(self, sums: Floats) -> Iterator[Any]:
+        totals = self.cupy.zeros(sums.shape)
+        yield totals
         totals.get(out=sums)
 
 

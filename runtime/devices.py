@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ def best_device(fp64: bool) -> str:
     return "cpu-jit:0"
 
 
+@lru_cache(maxsize=64)
 def split_id(text: str) -> tuple[str, int]:
     name, colon, number = text.partition(":")
     if colon and not number.isdecimal():

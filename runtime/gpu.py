@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from .launch import Floats, Inputs, Launch
 from .target import Executable, Flavour, Target
 
 _LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
-_MOST_ROW_BYTES = 1 << 26
+_MOST_ROW_BYTES = 1 << 28
 _AMPLE_SCRATCH_BYTES = 1 << 27
 _MOST_POSITIONS = 1 << 31
 NO_FAILURE = 0xFFFFFFFF
@@ -96,10 +97,16 @@ class Driver(ABC):
         """For one dispatch. The more there are, the less its last few matter."""
         return min(max(self.groups_in_flight, _AMPLE_SCRATCH_BYTES // max(group_bytes, 1)), 65535)
 
-    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Floats, wide: Type) -> None:
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type) -> None:
         """Add each tile's row to the sums of its batch, in order."""
         numbers = self.fetch(rows, tiles * len(sums), wide).reshape(-1, BATCHES, len(sums))
-        sums[:] = np.add.reduce(np.concatenate([sums.T[None], numbers]), axis=0).T
+        with np.errstate(all="ignore"):
+            sums[:] = np.add.reduce(np.concatenate([sums.T[None], numbers]), axis=0).T
+
+    @contextmanager
+    def summing(self, sums: Floats) -> Iterator[Any]:
+        """The array for `add_rows`, which ends up in `sums`. They start at zero."""
+        yield sums
 
     def buffer(self, size: int) -> Any:
         if size > self.largest_buffer:
@@ -177,6 +184,14 @@ class GpuTarget(Target):
         return Runner(self.driver(device), kernel, flavour.strict)
 
 
+class _Tiling(NamedTuple):
+    rounds: int  # the paths of one thread in a tile
+    layer: int  # the positions of one tile for each batch
+    most_layers: int  # in a launch
+    group_bytes: int  # of scratch memory
+    most_groups: int
+
+
 class Runner:
     def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
         self.driver, self.kernel = driver, kernel
@@ -206,58 +221,64 @@ class Runner:
         return buffer
 
     def run(self, launch: Launch) -> None:
-        driver, kernel, slots, wide = self.driver, self.kernel, len(launch.sums), self.kernel.wide
+        driver, wide, tiling = self.driver, self.kernel.wide, self.tiling(launch)
         inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
         own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
-        # A tile's size depends on the number of paths alone, and so does the order of every sum.
-        rounds = 1 if self.row_size else min(max(launch.paths >> 22, 1), self.most_rounds)
-        layer = rounds * kernel.lanes * BATCHES  # the positions of one tile for each batch
-        layer_bytes = wide.size * max(slots * BATCHES, self.row_size * layer)
-        most_layers = max(1, min(_MOST_ROW_BYTES // layer_bytes, _MOST_POSITIONS // layer))
-        own_sums = 0 if kernel.atomics else -(-slots * wide.size // 64) * 64
-        group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
-        room = min(driver.largest_buffer, driver.memory // 8)
-        most_groups = max(1, min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes)))
-
-        def run_range(start: int, begin: int, end: int) -> tuple[int, int]:
-            """Returns the lowest failing position that it saw, and the check of some failing path."""
-            tiles = -(-(end - start) // layer) * BATCHES
-            busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
-            groups, origin = min(busy, most_groups), launch.origin + start
-            rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
-            outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
-            buffers = [*inputs, rows, outputs, driver.buffer(groups * group_bytes), driver.upload(report)]
-            (origin_high, origin_low), (seed_high, seed_low) = divmod(origin, 2**32), divmod(launch.seed, 2**32)
-            scalars = Scalars(
-                origin_low, origin_high, begin - start, end - start, seed_low, seed_high, rounds, busy, slots
-            )
-            driver.run_tiles(self.program, groups, buffers, scalars)
-            driver.read(buffers[-1], report)
-            if report[2] != NO_FAILURE:
-                raise DeviceError(
-                    f"{driver.name} cut a loop short: Mesa's software driver allows a path 65,535 loop trips in all."
-                    '\n  Use fewer steps, or target="cpu-jit".'
-                )
-            if report[0] == NO_FAILURE and report[3] != end - begin:
-                raise DeviceError(
-                    f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error."
-                )
-            if slots:
-                driver.add_rows(self.program, rows, tiles, launch.sums, wide)
-            if self.row_size:
-                first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
-                launch.outputs[first : first + count] = driver.fetch(outputs, count, wide)
-            return int(report[0]), int(report[1])
-
-        start, layers = 0, -(-2 * min(most_groups, driver.groups_in_flight) // BATCHES)
-        while start < launch.end:
-            started, layers = time.perf_counter(), min(layers, most_layers)
-            end = min(launch.end, start + layers * layer)
-            position, _ = run_range(start, max(launch.begin, start), end)
-            if position != NO_FAILURE:
-                position += start
-                check = run_range(position - position % BATCHES, position, position + 1)[1]  # alone, to learn its own
-                raise PathFailed(kernel.checks[check], launch.origin + position)
-            start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+        start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
+        with driver.summing(launch.sums) as sums:
+            run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
+            while start < launch.end:
+                started, layers = time.perf_counter(), min(layers, tiling.most_layers)
+                end = min(launch.end, start + layers * tiling.layer)
+                position, _ = run_range(start, max(launch.begin, start), end)
+                if position != NO_FAILURE:
+                    position += start
+                    _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
+                    raise PathFailed(self.kernel.checks[check], launch.origin + position)
+                start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
         if own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
+
+    def tiling(self, launch: Launch) -> _Tiling:
+        driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
+        # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
+        rounds = 1 if self.row_size else min(max(launch.paths >> (22 if slots < 64 else 21), 1), self.most_rounds)
+        layer = rounds * kernel.lanes * BATCHES
+        row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
+        most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer)), _MOST_POSITIONS // layer)
+        own_sums = 0 if kernel.atomics else -(-slots * size // 64) * 64
+        group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
+        room = min(driver.largest_buffer, driver.memory // 8)
+        most_groups = min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes))
+        return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
+
+    def run_range(
+        self, launch: Launch, tiling: _Tiling, inputs: list[Any], own: Any, sums: Any, start: int, begin: int, end: int
+    ) -> tuple[int, int]:
+        """Returns the lowest failing position that it saw, and the check of some failing path."""
+        driver, slots, wide = self.driver, len(launch.sums), self.kernel.wide
+        tiles = -(-(end - start) // tiling.layer) * BATCHES
+        busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
+        groups, origin = min(busy, tiling.most_groups), launch.origin + start
+        rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
+        outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
+        buffers = [*inputs, rows, outputs, driver.buffer(groups * tiling.group_bytes), driver.upload(report)]
+        (origin_high, origin_low), (seed_high, seed_low) = divmod(origin, 2**32), divmod(launch.seed, 2**32)
+        scalars = Scalars(
+            origin_low, origin_high, begin - start, end - start, seed_low, seed_high, tiling.rounds, busy, slots
+        )
+        driver.run_tiles(self.program, groups, buffers, scalars)
+        if slots:
+            driver.add_rows(self.program, rows, tiles, sums, wide)
+        driver.read(buffers[-1], report)
+        if report[2] != NO_FAILURE:
+            raise DeviceError(
+                f"{driver.name} cut a loop short: Mesa's software driver allows a path 65,535 loop trips in all."
+                '\n  Use fewer steps, or target="cpu-jit".'
+            )
+        if report[0] == NO_FAILURE and report[3] != end - begin:
+            raise DeviceError(f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error.")
+        if self.row_size:
+            first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
+            launch.outputs[first : first + count] = driver.fetch(outputs, count, wide)
+        return int(report[0]), int(report[1])

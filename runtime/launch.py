@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..ir.nodes import BATCHES, Buffer, Constant, Space, Value
 from ..targets.layout import Kernel, Layout
 
 Floats = NDArray[np.float64]
+SMALLEST_BLOCK = 256 * BATCHES
 
 
 class Inputs:
@@ -22,7 +23,7 @@ class Inputs:
         """An array that is resident on a GPU is left out, unless `host_reads` names it or is None."""
         self.residents: dict[int, Any] = {}  # by offset
         self.places = places = layout.places
-        self.sizes = dict(layout.sizes)
+        self.sizes = layout.sizes.copy()
         offsets = []
         for buffer, arena in layout.late:
             offsets.append((places[buffer.name].position, self.sizes[arena]))
@@ -31,7 +32,7 @@ class Inputs:
         for position, offset in offsets:
             numbers[position] = offset
         for name, argument in arguments.items():
-            if isinstance(argument, np.ndarray):
+            if type(argument) is not float and isinstance(argument, np.ndarray):
                 start = self.offset(name)
                 if home := getattr(argument, "home", None):
                     self.residents[start] = home
@@ -56,7 +57,7 @@ class Inputs:
         return sum(-(-self.length(buffer.length) * buffer.width * size // 64) * 64 for buffer, size in kernel.scratch)
 
 
-@dataclass
+@dataclass(slots=True)
 class Launch:
     inputs: Inputs
     sums: Floats  # [slot, batch]
@@ -65,15 +66,13 @@ class Launch:
     first_path: int = 0
     paths: int = 1
     threads: int | None = None
+    # The positions of its first path, and after its last. Positions count from a path of batch 0.
+    begin: int = field(init=False)
+    end: int = field(init=False)
 
-    @property
-    def begin(self) -> int:
-        """The first path's position. Positions count from a path of batch 0."""
-        return self.first_path % BATCHES
-
-    @property
-    def end(self) -> int:
-        return self.begin + self.paths
+    def __post_init__(self) -> None:
+        self.begin = self.first_path % BATCHES
+        self.end = self.begin + self.paths
 
     @property
     def origin(self) -> int:
@@ -85,7 +84,7 @@ class Launch:
 
         It depends on nothing but the number of paths, so neither do the bits of a sum.
         """
-        return BATCHES * max(256, -(-self.end // (64 * BATCHES)))
+        return max(SMALLEST_BLOCK, BATCHES * -(-self.end // (64 * BATCHES)))
 
     def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         """Cut the positions from `start` to `stop` into ranges of `size`, less those outside the launch."""

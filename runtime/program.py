@@ -14,6 +14,7 @@ from ..errors import NablaError, NumericalError
 from ..ir.interpreter import PathFailed
 from ..ir.nodes import BATCHES, F64, Function, Space, free_values, instructions
 from ..ir.site import StoreFull, describe
+from ..passes.checks import index_wraps
 from ..passes.pipeline import Recipe, lower, make_plan
 from ..passes.tape import CAPACITY, STORED
 from ..passes.totals import SHIFT
@@ -22,6 +23,7 @@ from .launch import Floats, Inputs, Launch
 from .target import Executable, Flavour, Target
 from .totals import Totals
 
+_NO_SUMS = np.zeros((0, BATCHES))
 _FIRST_CAPACITY = 16
 _MOST_STORE_BYTES = 1 << 26
 _MOST_SUM_BYTES = 1 << 30
@@ -31,7 +33,7 @@ class Build:
     """One recipe for one target. Each step is taken when it is first needed, and only the last needs a device."""
 
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
-        self.device = device
+        self.device, self.wraps = device, recipe.wraps
         host, path = (
             (target.host, Flavour(F64, recipe.strict, host=True)),
             (target, Flavour(recipe.real, recipe.strict, device=device)),
@@ -60,7 +62,7 @@ class Build:
         ]
 
     def store_bytes(self, inputs: Inputs) -> int:
-        return sum(inputs.length(store.length) * store.width * store.type.size for store in self.stores)
+        return sum([inputs.length(store.length) * store.width * store.type.size for store in self.stores])
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Failure(Exception):
     path: int | None  # None if the fault lies in a total
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Job:
     arguments: Mapping[str, Any]
     seed: int
@@ -86,13 +88,16 @@ class Program:
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
         self.simplified, self.recipe, self.target, self.device = simplified, recipe, target, device
         self.outputs = simplified.output_size
-        self.builds: dict[tuple[bool, bool], Build] = {}
+        self.builds: dict[tuple[bool, bool, bool], Build] = {}
+        # An index that comes from a draw is taken not to be negative, until a path fails. The bits are the same.
+        self.wraps = recipe.surveying or not index_wraps(simplified)
 
     def build(self, careful: bool = False, checkpoints: bool = False) -> Build:
-        if (careful, checkpoints) not in self.builds:
-            recipe = replace(self.recipe, careful=careful, checkpoints=checkpoints)
-            self.builds[careful, checkpoints] = Build(self.simplified, recipe, self.target, self.device)
-        return self.builds[careful, checkpoints]
+        key = careful, checkpoints, self.wraps
+        if key not in self.builds:
+            recipe = replace(self.recipe, careful=careful, checkpoints=checkpoints, wraps=key[2])
+            self.builds[key] = Build(self.simplified, recipe, self.target, self.device)
+        return self.builds[key]
 
     def sample(self, job: Job) -> Floats:
         """Every path's results, as [path, output]."""
@@ -113,21 +118,20 @@ class _Run:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.careful = self.checkpoints = False
-        self.shift = np.zeros(program.outputs)
+        self.careful = self.checkpoints = self.fp64 = False
+        self.shift = [0.0] * program.outputs
         self.shifts_left = 2
         self.seconds = 0.0
 
     def adapt(self, launch: Launch) -> Totals | None:
         """The launch's totals, or None after changing what made them unreliable."""
-        fp64 = self.program.build().profile.fp64
-        totals = Totals(launch, self.shift, self.seconds, fp64)
-        if not np.isfinite(launch.sums).all() or not np.isfinite(launch.outputs).all():
+        totals = Totals(launch, self.shift, self.seconds, self.fp64)
+        if not totals.is_finite:
             if self.careful or not self.program.recipe.inputs:
                 raise NumericalError("Every path's result is finite, but their total or its error overflows.")
             self.careful = True
         elif self.shifts_left and totals.cancels:
-            self.shift = totals.values if fp64 else totals.values.astype(np.float32).astype(np.float64)
+            self.shift = totals.values.astype(np.float64 if self.fp64 else np.float32).tolist()
             self.shifts_left -= 1
         else:
             return totals
@@ -138,22 +142,28 @@ class _Run:
         while job.paths:
             build = self.program.build(self.careful, self.checkpoints)
             launch = self.prepare(build, job, build.host_reads)
-            if build.store_bytes(launch.inputs) > build.profile.store_budget and not self.checkpoints:
+            self.fp64 = build.profile.fp64
+            if not self.checkpoints and build.store_bytes(launch.inputs) > build.profile.store_budget:
                 self.checkpoints = True
                 continue
             executables = build.executables  # compiled here, before the clock starts
             stage, started = 0, time.perf_counter()
             try:
-                executables[0](Launch(launch.inputs, np.zeros((0, BATCHES)), launch.inputs.numbers))
+                executables[0](Launch(launch.inputs, _NO_SUMS, launch.inputs.numbers))
                 stage = 1
                 executables[1](launch)
                 stage = 2
-                if build.plan.pullback and not failure and (self.careful or np.isfinite(launch.sums).all()):
+                if build.plan.pullback and not failure:
                     executables[2](Launch(launch.inputs, launch.sums, launch.outputs, paths=BATCHES, threads=1))
             except PathFailed as error:
                 assert error.check.fault
                 if error.check.fault.exception is StoreFull:
                     self.grow(build, error, launch.inputs)
+                    continue
+                if stage == 2 and not self.careful and not np.isfinite(launch.sums).all():
+                    break  # `adapt` will see it too
+                if stage == 1 and not build.wraps:
+                    self.program.wraps = True
                     continue
                 if launch.inputs.residents:  # the diagnosis runs on the host
                     launch = replace(launch, inputs=self.prepare(build, job, None).inputs)
@@ -170,9 +180,10 @@ class _Run:
 
     def prepare(self, build: Build, job: Job, host_reads: Container[str] | None) -> Launch:
         sampling = self.program.recipe.sampling
-        inputs = Inputs(
-            build.layout, {**job.arguments, **build.capacities, **({} if sampling else {SHIFT: self.shift})}, host_reads
-        )
+        arguments = {**job.arguments, **build.capacities}
+        if any(self.shift):  # it starts as zeros
+            arguments[SHIFT] = np.array(self.shift)
+        inputs = Inputs(build.layout, arguments, host_reads)
         slots, row = inputs.sizes[Space.SUM], inputs.sizes[Space.OUTPUT]
         if slots * BATCHES * 8 > _MOST_SUM_BYTES:
             raise ValueError(

@@ -99,7 +99,6 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         batches=BATCHES,
         row_size=body.output_size,
         scratch_bytes=body.scratch_end,
-        pool=16384 // real.size if body.scatters else 1,
     )
     return Kernel(
         function, layout, source, THREADS, body.checks, body.scratch, frozenset(body.input_types), wide, atomics
@@ -301,11 +300,10 @@ class _Body:
             self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
 
     def emit_scatter(self, instruction: Instruction, slot: str, value: str) -> None:
-        if self.element_type(instruction.buffer) is not self.real:
-            self.add(f"SCATTER_WIDE({slot}, {value});")
-        elif self.atomics and instruction.operands[1] not in self.varying:
+        merging = self.atomics and self.element_type(instruction.buffer) is self.real
+        if merging and instruction.operands[1] not in self.varying:
             self.add(f"SCATTER_TOGETHER({slot}, {value});")
-        elif instruction in self.looped and self.runs < _MOST_RUNS and self.atomics:
+        elif merging and instruction in self.looped and self.runs < _MOST_RUNS:
             name, self.runs = f"run{self.runs}", self.runs + 1
             self.open_sums.append(f"OPEN_RUN({name});")
             self.add(f"ADD_TO_RUN({name}, {slot}, {value});")

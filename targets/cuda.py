@@ -27,6 +27,8 @@ _FAST: Spellings = {
     ("fma", F32): "fmaf({0}, {1}, {2})",
     ("fma", F64): "fma({0}, {1}, {2})",
     ("fast_div", F32): "__fdividef({0}, {1})",
+    ("min", F32): "leastf({0}, {1})",
+    ("max", F32): "mostf({0}, {1})",
     ("exp", F32): "__expf({0})",
     ("log", F32): "__logf({0})",
     ("sigmoid", F32): "__fdividef(1.0f, 1.0f + __expf(-{0}))",

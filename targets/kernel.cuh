@@ -9,8 +9,7 @@ typedef unsigned long long u64;
 #define ATOMICS $atomics  // whether reals can be added atomically
 #define THREADS $threads
 #define BATCHES $batches
-#define POOL $pool  // slots of scattered sums that are kept in shared memory
-#define STAGED 8    // slots that the threads add up together in one go
+#define STAGED 8  // slots that the threads add up together in one go
 #define NO_FAILURE 0xFFFFFFFFu
 #define INFINITE __int_as_float(0x7F800000)
 #define NOT_A_NUMBER __int_as_float(0x7FC00000)
@@ -33,6 +32,15 @@ DEVICE double exponent(double x) { return (double)((int)((bits_of(x) - ROOT_HALF
 DEVICE double mantissa(double x) { return __longlong_as_double(((bits_of(x) - ROOT_HALF) << 12 >> 12) + ROOT_HALF); }
 #else
 typedef unsigned wide_input;  // the halves of an fp64 number
+#endif
+
+// These pass a NaN on.
+#if __CUDA_ARCH__ >= 800
+DEVICE float leastf(float a, float b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+DEVICE float mostf(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+#else
+DEVICE float leastf(float a, float b) { return b != b || b < a ? b : a; }
+DEVICE float mostf(float a, float b) { return b != b || b > a ? b : a; }
 #endif
 
 // The hardware's logarithm may stray above 0 just below 1.
@@ -63,8 +71,8 @@ static __device__ __noinline__ void add_staged(
   staged[staged_count * THREADS + threadIdx.x] = value; \
   if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
   if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
-#define SCATTER_WIDE(slot, value) atomicAdd(row + (slot), (wide)value)
-#define SCATTER(slot, value) if (slot < POOL) atomicAdd(pool + (slot), (real)value); else SCATTER_WIDE(slot, value)
+// Shared memory has no atomic sum of reals, and a loop of compare-and-swap there is slower than this.
+#define SCATTER(slot, value) atomicAdd(row + (slot), (wide)value)
 
 // Atomic sums to one slot wait for each other. So a thread first adds up its run of terms for the same slot,
 #define OPEN_RUN(run) int run##_slot = 0; real run = 0
@@ -108,7 +116,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) run_paths(
 #if ATOMICS
   __shared__ wide staged[STAGED * THREADS];
   __shared__ int staged_slots[STAGED];
-  __shared__ real pool[POOL];
 #endif
   const u64 all_threads = (u64)gridDim.x * THREADS, thread = (u64)blockIdx.x * THREADS + threadIdx.x;
 $prologue
@@ -122,8 +129,6 @@ $sums
     const bool busy = position < end;
 #if ATOMICS
     int staged_count = 0;
-    for (unsigned i = threadIdx.x; i < slots && i < POOL; i += THREADS) pool[i] = 0;
-    __syncthreads();
 #else
     for (unsigned i = 0; busy && i < slots; i++) OWN_SUM(i) = 0;
 #endif
@@ -140,7 +145,6 @@ $lines
 $close_sums
 #if ATOMICS
     add_staged(staged, staged_slots, staged_count, row);
-    for (unsigned i = threadIdx.x; POOL > 1 && i < slots && i < POOL; i += THREADS) row[i] += pool[i];
 #endif
   }
   if (finished) atomicAdd(failure + 3, finished);

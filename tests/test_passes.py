@@ -65,7 +65,7 @@ PASSES = {
     "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
     "algebra": fold,
     "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
-    "checks": lambda function: group_checks(remove_dead_code(Truster(set()).run(function))),
+    "checks": lambda function: group_checks(remove_dead_code(Truster((), {}).run(function))),
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),

@@ -53,6 +53,8 @@ BOOL, INT, WORD, F32, F64 = Type.BOOL, Type.INT, Type.WORD, Type.F32, Type.F64
 class Space(Enum):
     """Where a buffer lives, and so what may be done with it."""
 
+    __hash__ = object.__hash__
+
     LOCAL = "local"  # private to a path; undefined until stored
     INPUT = "input"  # read-only, and the same for every path
     OUTPUT = "output"  # each element is stored once by each path
