@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from .arguments import Input
-from .runtime.jumps import Estimate
 from .runtime.launch import Floats
-from .runtime.program import Job
+from .runtime.program import Estimate, Job
 from .runtime.survey import Survey
 from .runtime.totals import Totals
 from .specialisation import Compiled

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -90,6 +89,8 @@ class _Facts:
         return "\n".join([*(f"{a:<{labels}}  {b:>{values}}  +- {c}" for a, b, c in cells), self._footer()])
 
     def _repr_html_(self) -> str:
+        import html
+
         rows = "".join(f"<tr><th>{html.escape(a)}</th><td>{b}</td><td>{c}</td></tr>" for a, b, c in self._cells())
         head = "<tr><th></th><th>estimate</th><th>stderr</th></tr>"
         return f"<table><caption>{html.escape(self._footer())}</caption>{head}{rows}</table>"

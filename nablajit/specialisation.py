@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .arguments import Input, is_selected
 from .frontend.tracer import Traced
@@ -18,10 +18,12 @@ from .passes.decisions import jumps
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
-from .runtime.jumps import Estimate, Jumps
-from .runtime.program import Job, Program
+from .runtime.program import Estimate, Job, Program
 from .runtime.survey import Survey
 from .runtime.target import Target, find_target
+
+if TYPE_CHECKING:
+    from .runtime.jumps import Jumps
 
 
 @dataclass
@@ -75,6 +77,8 @@ class Specialisation:
         found = jumps(function, inputs) if inputs and not options["pathwise"] else []
         if not found:
             return Compiled(self.program(recipe, find_target(name), device), f"{name}:{device}", None)
+        from .runtime.jumps import Jumps  # slow to import, and most payoffs have none
+
         random = random_values(function)
         spread = any(each.op is COUNT or not random.isdisjoint(each.operands) for each in found)
         program = self.program(replace(recipe, jumps=spread), find_target(name), device)

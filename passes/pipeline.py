@@ -131,7 +131,7 @@ def _without_outputs(function: Function, parameters: list[Value]) -> Function:
 
 def lower(function: Function, profile: Profile) -> Function:
     """Leave only what a target's emitter can spell."""
-    if profile.expand_draws:
+    if profile.expand_draws and any(each.op.varies for each in instructions(function.body)):
         if not profile.draw_ring:
             function = tidy(unroll_draw_loops(function))
         function = promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))

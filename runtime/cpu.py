@@ -28,9 +28,16 @@ _MOST_THREADS = 1024
 _STOP = 11  # a field of the launch in kernel.ll
 
 
+def _vector_bits() -> int:
+    features = host_cpu()[1].split(",")
+    return 512 if "+avx512dq" in features else 256 if "+avx" in features else 128
+
+
 def cpu_profile(flavour: Flavour) -> Profile:
     native = native_ops(flavour.strict, flavour.host)
-    return Profile(native, tangent_worth=2.5, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
+    # Tangents pay only while they stay in registers, of which AVX2 has half as many as the others.
+    worth = 1.5 if _vector_bits() == 256 else 2.5
+    return Profile(native, tangent_worth=worth, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
 
 
 class CpuJit(Target):
@@ -43,8 +50,7 @@ class CpuJit(Target):
         return cpu_profile(flavour)
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
-        features = host_cpu()[1].split(",")
-        bits = 512 if "+avx512dq" in features else 256 if "+avx" in features else 128
+        bits = _vector_bits()
         lanes = bits // 8 // flavour.real.size
         # Several registers hide latency, but multiply the time to compile and the memory for local arrays.
         size = sum(1 for _ in walk(function.body))

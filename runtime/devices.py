@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from ..errors import DeviceError
 from ..frontend.structure import Resident, to_array
 from ..ir.nodes import F32, F64, Type
-from .gpu import Driver, GpuTarget, as_type
 from .target import Device, find_target, target_names
+
+if TYPE_CHECKING:
+    from .gpu import Driver
 
 
 def devices() -> list[Device]:
@@ -51,6 +53,8 @@ class DeviceArray:
     """
 
     def __init__(self, data: Any, device: str | Device) -> None:
+        from .gpu import GpuTarget
+
         text = device.id if isinstance(device, Device) else best_device(fp64=False) if device == "auto" else device
         name, number = split_id(text)
         target = find_target(name)
@@ -67,6 +71,8 @@ class DeviceArray:
                 self.on_device(target.driver(number), F64 if fp64 else F32)
 
     def on_device(self, driver: Driver, type: Type) -> Any:
+        from .gpu import as_type
+
         if type not in self._buffers:
             self._buffers[type] = driver.upload(as_type(self._numbers, type))
         return self._buffers[type]

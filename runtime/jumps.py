@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..ir.site import describe
 from ..passes.boundaries import Boundary, Role
 from ..passes.jumps import EVIDENCE, RELATIVE, SCALES, Evidence
 from .evidence import FEW, Seen, Watch
-from .program import Job, Program
+from .program import Estimate, Job, Program
 from .survey import Survey
 from .totals import Totals
 from .windows import choose_windows, window_arguments
@@ -28,15 +28,6 @@ _ON_BOUNDARY = (
     "many paths sit exactly on its boundary, so the value itself jumps at these inputs and has no derivative. "
     "Move an input off the boundary"
 )
-
-
-@dataclass
-class Estimate:
-    totals: list[Totals]  # one for each job
-    seconds: float
-    warnings: Sequence[str] = ()
-    watches: Sequence[Watch] = ()
-    survey: Survey | None = None
 
 
 class Jumps:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from ..targets.layout import Kernel, Layout, local_buffers
 from .launch import Floats, Inputs, Launch
 from .target import Executable, Flavour, Target
 from .totals import Totals
+
+if TYPE_CHECKING:
+    from .evidence import Watch
+    from .survey import Survey
 
 _NO_SUMS = np.zeros((0, BATCHES))
 _FIRST_CAPACITY = 16
@@ -82,6 +86,15 @@ class Job:
     first_path: int
     paths: int
     threads: int | None
+
+
+@dataclass(slots=True)
+class Estimate:
+    totals: list[Totals]  # one for each job
+    seconds: float
+    warnings: Sequence[str] = ()
+    watches: Sequence[Watch] = ()  # these two are of a payoff that jumps
+    survey: Survey | None = None
 
 
 class Program:

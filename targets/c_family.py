@@ -31,7 +31,7 @@ from ..ir.nodes import (
     Type,
     Value,
     instructions,
-    looped_statements,
+    walk,
 )
 from .layout import Kernel, Layout, local_buffers
 
@@ -40,7 +40,6 @@ THREADS = 128  # in a work-group: the most that every Vulkan device allows
 _PRIVATE_BYTES = 1024
 _PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
 
-_MOST_RUNS = 32  # see ADD_TO_RUN in kernel.cuh
 
 Spellings = dict[str | tuple[str, Type], str]
 
@@ -98,11 +97,19 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         threads=THREADS,
         batches=BATCHES,
         row_size=body.output_size,
+        residents=_residents(function, real) if body.scratch else "",
         scratch_bytes=body.scratch_end,
     )
     return Kernel(
         function, layout, source, THREADS, body.checks, body.scratch, frozenset(body.input_types), wide, atomics
     )
+
+
+def _residents(function: Function, real: Type) -> str:
+    """Scratch memory is slow, so a kernel that has little state gives up registers for more work-groups at once."""
+    scalars = sum(not isinstance(each, Buffer) for each in function.parameters)
+    carried = max((len(each.carried) for each in walk(function.body) if isinstance(each, Loop)), default=0)
+    return "" if scalars + carried > 32 else ", 8" if real is F32 else ", 5"
 
 
 def _size_of(parameter: Value) -> float:
@@ -129,7 +136,6 @@ class _Body:
         self.private: set[Buffer] = set()
         self.input_types: set[Type] = set()
         self.scatters: set[Buffer] = set()
-        self.runs = 0
         self.sums: list[str] = []  # the declarations of a thread's sums
         self.prologue: list[str] = []  # once for a thread
         self.open_sums: list[str] = []  # before a thread's run of paths
@@ -137,7 +143,6 @@ class _Body:
         self.lines: list[str] = []  # for each path
         self.indent = ""
         self.varying = varying(function)
-        self.looped = looped_statements(function.body)
         self.output_size = function.output_size
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
@@ -291,25 +296,18 @@ class _Body:
         elif result is None:
             buffer, (name, index, value) = instruction.buffer, operands
             if buffer in self.scatters:
-                self.emit_scatter(instruction, f"{name} + {index}", value)
+                together = (
+                    self.atomics
+                    and self.element_type(buffer) is self.real
+                    and instruction.operands[1] not in self.varying
+                )
+                self.add(f"SCATTER{'_TOGETHER' * together}({name} + {index}, {value});")
                 return
             type = self.element_type(buffer)
             value = value if instruction.operands[2].type is type else self.cast(value, type)
             self.add(self.write(buffer, index, f"{self.read(buffer, index)} + {value}" if op is ops.ADD_AT else value))
         elif op is not ops.ALLOCATE:
             self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
-
-    def emit_scatter(self, instruction: Instruction, slot: str, value: str) -> None:
-        merging = self.atomics and self.element_type(instruction.buffer) is self.real
-        if merging and instruction.operands[1] not in self.varying:
-            self.add(f"SCATTER_TOGETHER({slot}, {value});")
-        elif merging and instruction in self.looped and self.runs < _MOST_RUNS:
-            name, self.runs = f"run{self.runs}", self.runs + 1
-            self.open_sums.append(f"OPEN_RUN({name});")
-            self.add(f"ADD_TO_RUN({name}, {slot}, {value});")
-            self.close_sums.append(f"CLOSE_RUN({name});")
-        else:
-            self.add(f"SCATTER({slot}, {value});")
 
     def expression(self, instruction: Instruction, type: Type, operands: list[str]) -> str:
         op, spellings = instruction.op, self.dialect.spellings

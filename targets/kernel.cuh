@@ -72,14 +72,9 @@ static __device__ __noinline__ void add_staged(
   if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
   if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
 // Shared memory has no atomic sum of reals, and a loop of compare-and-swap there is slower than this.
-#define SCATTER(slot, value) atomicAdd(row + (slot), (wide)value)
+#define SCATTER(slot, value) if (value != 0) atomicAdd(row + (slot), (wide)value)
 
-// Atomic sums to one slot wait for each other. So a thread first adds up its run of terms for the same slot,
-#define OPEN_RUN(run) int run##_slot = 0; real run = 0
-#define CLOSE_RUN(run) if (run != 0) { SCATTER(run##_slot, run); }
-#define ADD_TO_RUN(run, slot, value) if (slot != run##_slot) { CLOSE_RUN(run); run##_slot = slot; run = 0; } run += value
-
-// and a warp whose threads all have the same slot gives the total of their terms to one of them.
+// Atomic sums to one slot wait for each other, so a warp whose threads all have the same slot adds its terms first.
 DEVICE real merged(int slot, real term) {
 #if __CUDA_ARCH__ >= 700
   int same = 0;
@@ -91,7 +86,7 @@ DEVICE real merged(int slot, real term) {
 #endif
   return term;
 }
-#define SCATTER_TOGETHER(slot, value) { const real term = merged(slot, value); if (term != 0) { SCATTER(slot, term); } }
+#define SCATTER_TOGETHER(slot, value) { const real term = merged(slot, value); SCATTER(slot, term); }
 #define SUM_BYTES 0
 #else
 // Scratch memory starts with each thread's own copy of every sum.
@@ -107,7 +102,7 @@ DEVICE real merged(int slot, real term) {
 #define FAIL(check) atomicMin(failure, position); failure[1] = check; goto abandoned
 
 // Position 0 is the path numbered `origin`, a multiple of BATCHES. Each thread of a tile runs `rounds` paths.
-extern "C" __global__ void __launch_bounds__(THREADS) run_paths(
+extern "C" __global__ void __launch_bounds__(THREADS$residents) run_paths(
     IN_GLOBAL const wide_input *__restrict__ inputs_wide, IN_GLOBAL const float *__restrict__ inputs_f32,
     IN_GLOBAL const int *__restrict__ inputs_i32, IN_GLOBAL wide *rows, IN_GLOBAL wide *outputs,
     IN_GLOBAL char *scratch, IN_GLOBAL unsigned *failure, unsigned origin_low, unsigned origin_high, unsigned begin,

@@ -11,7 +11,8 @@
 }
 
 ; %failure receives the number of the check that failed, then the path's position.
-define void @kernel(ptr %launch, ptr %accumulators, ptr %failure) nounwind {
+; Only with a frame pointer does LLVM align the stack for the vectors that it spills.
+define void @kernel(ptr %launch, ptr %accumulators, ptr %failure) nounwind "frame-pointer"="all" {
 entry:
   %fields = load %Launch, ptr %launch
   %inputs = extractvalue %Launch %fields, 0

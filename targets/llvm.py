@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from importlib.resources import files
+from itertools import groupby
 from string import Template
 
 from ..ir import ops
@@ -21,8 +22,10 @@ from ..ir.nodes import (
     If,
     Instruction,
     Loop,
+    Statement,
     Type,
     Value,
+    instructions,
     operands_of,
     walk,
 )
@@ -31,6 +34,8 @@ from .layout import Kernel, Layout
 from .llvm_memory import Memory
 from .llvm_text import Shape, flatten
 from .llvm_values import Mask, Registers, Values, Vectors
+
+_WORD_LANES = 16
 
 
 def native_ops(strict: bool, host: bool) -> frozenset[tuple[str, Type]]:
@@ -66,6 +71,12 @@ def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
     return Kernel(function, layout, source, emitter.width, emitter.checks, emitter.memory.scratch)
 
 
+def _is_on_words(statement: Statement) -> bool:
+    if not isinstance(statement, Instruction) or not statement.op.pure or statement.result is None:
+        return False
+    return any(value.type is WORD for value in (statement.result, *statement.operands))
+
+
 class _Emitter(Values):
     memory: Memory
 
@@ -91,15 +102,35 @@ class _Emitter(Values):
             self.words[ops.PATH_LOW].append(vector.convert(self.assign(f"add {ints} {low}, {lane}"), INT, WORD))
 
     def emit_block(self, block: Block, mask: Mask) -> None:
-        for statement in block:
-            if isinstance(statement, Instruction):
-                self.emit_instruction(statement, mask)
-            elif isinstance(statement, Loop):
-                self.emit_loop(statement, mask)
-            elif statement.condition in self.varying:
-                self.emit_divergent_if(statement, mask)
+        for on_words, statements in groupby(block, _is_on_words):
+            if on_words:
+                self.emit_words(list(statements))
+                continue
+            for statement in statements:
+                if isinstance(statement, Instruction):
+                    self.emit_instruction(statement, mask)
+                elif isinstance(statement, Loop):
+                    self.emit_loop(statement, mask)
+                elif statement.condition in self.varying:
+                    self.emit_divergent_if(statement, mask)
+                else:
+                    self.emit_if(statement, mask)
+
+    def emit_words(self, statements: Block) -> None:
+        """Philox holds four words for each lane, so it runs on a few registers at a time, which do not spill."""
+        vectors: list[tuple[Instruction, Value]] = []
+        for instruction in instructions(statements):
+            if instruction.result and instruction.result in self.varying and instruction.op not in self.words:
+                vectors.append((instruction, instruction.result))
+                self.define(instruction.result, [])
             else:
-                self.emit_if(statement, mask)
+                self.emit_instruction(instruction, None)
+        together = max(1, _WORD_LANES // self.vector.lanes)
+        for first in range(0, self.registers, together):
+            for instruction, result in vectors:
+                columns = zip(*(self.get(each, self.vector)[first : first + together] for each in instruction.operands))
+                type = instruction.operands[-1].type
+                self.names[result] += [self.vector.apply(instruction.op, type, result.type, each) for each in columns]
 
     def emit_instruction(self, instruction: Instruction, mask: Mask) -> None:
         op, result = instruction.op, instruction.result

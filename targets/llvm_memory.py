@@ -85,10 +85,10 @@ class Memory:
             addresses.append(self.assign(f"getelementptr {element}, ptr {base}, {ints} {offset}"))
         return addresses, True
 
-    def read(self, element: str, address: str, scattered: bool) -> str:
+    def read(self, element: str, address: str, scattered: bool, marks: str = "") -> str:
         kind, vector = self.vector.of(element), self.vector
         if not scattered:
-            return self.assign(f"load {kind}, ptr {address}, align 1")
+            return self.assign(f"load {marks}{kind}, ptr {address}, align 1")
         name = f"llvm.masked.gather.{vector.suffix(element)}.{vector.suffix('p0')}"
         arguments = (vector.of("ptr"), address), ("i32", "1"), (vector.flags, "splat (i1 true)"), (kind, "poison")
         return self.values.call(kind, name, *arguments)
@@ -137,10 +137,14 @@ class Memory:
             mask = values.narrow(mask, [f"%valid{register}" for register in range(values.registers)])
         addresses, scattered = self.places(buffer, index, mask)
         for register, (address, each) in enumerate(zip(addresses, new)):
-            old = self.read(element, address, scattered) if adding or (mask and self.has_lanes(buffer)) else ""
+            # Unless the load is volatile, LLVM makes a masked store of all this, which is slow on AMD.
+            needed = adding or (mask and self.has_lanes(buffer))
+            old = self.read(element, address, scattered, "volatile " * bool(mask)) if needed else ""
+            if adding and mask and self.has_lanes(buffer):
+                each = shape.select(mask[register], kind, each, shape.spread(element, "-0.0"))
             if adding:
                 each = self.assign(f"fadd {kind} {old}, {each}")
-            if mask is None:
+            if mask is None or (adding and self.has_lanes(buffer)):
                 self.write(element, address, scattered, each)
             elif self.has_lanes(buffer):
                 self.write(element, address, scattered, shape.select(mask[register], kind, each, old))

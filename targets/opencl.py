@@ -6,7 +6,7 @@ import re
 
 from ..errors import DeviceError
 
-_TOKEN = re.compile(r'//.*|#define IN_GLOBAL|extern "C"|long long|\w+\.x\b|__launch_bounds__\(\w+\)|[\w.]+')
+_TOKEN = re.compile(r'//.*|#define IN_GLOBAL|extern "C"|long long|\w+\.x\b|(__launch_bounds__)\([\w, ]+\)|[\w.]+')
 _MATHS = ("sqrt", "floor", "rint", "fabs", "copysign", "fmod", "fma")
 _APPROXIMATE = ("exp", "log", "log2", "sin", "cos")
 _NAMES = {
@@ -18,7 +18,7 @@ _NAMES = {
     "__forceinline__": "inline",
     "__noinline__": "",
     "__restrict__": "restrict",
-    "__launch_bounds__(THREADS)": "__attribute__((reqd_work_group_size(THREADS, 1, 1)))",
+    "__launch_bounds__": "__attribute__((reqd_work_group_size(THREADS, 1, 1)))",
     # These are in code for atomic sums of reals, which OpenCL lacks.
     **{name: f"unused{name}" for name in ("__syncthreads", "__shared__", "__CUDA_ARCH__", "__activemask")},
     **{name: f"unused{name}" for name in ("__match_all_sync", "__shfl_xor_sync")},
@@ -50,7 +50,7 @@ def rewrite_for_opencl(source: str, hardware: bool = False) -> str:
     names = _NAMES | _HARDWARE if hardware else _NAMES
 
     def translate(found: re.Match[str]) -> str:
-        token = found.group()
+        token = found.group(1) or found.group()
         if token not in _NAMES and (token.startswith(("__", "atomic")) or token.endswith(".x")) and token[0] != "/":
             raise DeviceError(f"The CUDA name {token} has no OpenCL form in targets/opencl.py")
         return names.get(token, token)

@@ -147,7 +147,8 @@ def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 100_000}
     assert_matches_python(payoff, inputs, paths=2, modes=["adjoint"], target=fast_target)
     programs = payoff._specialisations[False][0].programs.values()
-    (build,) = [each.builds[False, True] for each in programs if each.target.name == fast_target and each.recipe.inputs]
+    (program,) = [each for each in programs if each.target.name == fast_target and each.recipe.inputs]
+    build = program.builds[False, True, program.wraps]
     stored = sum(build.capacities.get(store.length.name, 1) * store.width * store.type.size for store in build.stores)
     assert stored < 2**20  # a stored step takes at least 16 bytes, so all of them would take more
 
