@@ -17,7 +17,6 @@ from ..ir.nodes import (
     INT_MAX,
     INT_MIN,
     TRUE,
-    WORD,
     Block,
     Function,
     Instruction,
@@ -104,11 +103,10 @@ class Truster(Folder):
         if type is not INT:
             return super().make(op, operands, type)
         ranges = [self.ranges.of(operand) for operand in operands if operand.type is INT]
-        if op is ops.FLOOR_DIVIDE and ranges[0][0] >= 0 and (ranges[1][0] >= 0 or operands[1] in self.counts):
+        if op is ops.FLOOR_DIVIDE and ranges[0][0] >= 0 and (ranges[1][0] > 0 or operands[1] in self.counts):
             divisor = literal(operands[1])
             if divisor is None or divisor.bit_count() > 1:
-                quotient = ops.QUOTIENT(*(self.convert(operand, WORD) for operand in operands))
-                return self.bounded(self.convert(quotient, INT), 0, ranges[0][1])
+                return self.bounded(ops.divide_sizes(*operands), 0, ranges[0][1])
         result = super().make(op, operands, type)
         if op in _FITS:
             terms = dict(linear_terms(result))

@@ -8,6 +8,7 @@ from ..ir import ops
 from ..ir.builder import Builder
 from ..ir.nodes import (
     INT,
+    STORED,
     TRUE,
     Block,
     Buffer,
@@ -26,7 +27,6 @@ from ..ir.site import StoreFull
 
 # A parameter with this prefix is the number of trips that a store has room for. The runtime raises it on demand.
 CAPACITY = "capacity."
-STORED = ".stored"  # ends the name of every store
 _DEEPEST_RECOMPUTATION = 24
 _LONGEST_STATIC_EXIT = 4096
 ZERO, ONE = constant(0, INT), constant(1, INT)

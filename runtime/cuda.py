@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError
 from ..ir.nodes import BATCHES, Type
-from ..targets.c_family import THREADS, Dialect
+from ..targets.c_family import FIXED_INPUTS, THREADS, Dialect
 from ..targets.cuda import cuda_dialect
 from ..targets.layout import Kernel
 from .gpu import Driver, GpuTarget, Scalars
@@ -96,6 +96,11 @@ class _CupyDriver(Driver):
         return module.get_function("run_paths"), module.get_function("add_tiles"), module
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
+        cuda = self.cupy.cuda
+        for name, size, inputs in () if cuda.runtime.is_hip else zip(("fixed_f64", "fixed_f32"), (8, 4), buffers):
+            count, kind = min(inputs.nbytes, size * FIXED_INPUTS), cuda.runtime.memcpyDeviceToDevice
+            address = program[2].get_global_var(name)
+            cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
         program[0]((groups,), (THREADS,), (*buffers, *map(np.uint32, scalars)))
 
     def most_groups(self, program: Any, group_bytes: int) -> int:

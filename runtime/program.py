@@ -12,11 +12,11 @@ import numpy as np
 
 from ..errors import NablaError, NumericalError
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F64, Function, Space, free_values, instructions
+from ..ir.nodes import BATCHES, F64, STORED, Function, Space, free_values, instructions
 from ..ir.site import StoreFull, describe
 from ..passes.checks import index_wraps
 from ..passes.pipeline import Recipe, lower, make_plan
-from ..passes.tape import CAPACITY, STORED
+from ..passes.tape import CAPACITY
 from ..passes.totals import SHIFT
 from ..targets.layout import Kernel, Layout, local_buffers
 from .launch import Floats, Inputs, Launch

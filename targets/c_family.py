@@ -18,6 +18,7 @@ from ..ir.nodes import (
     F32,
     F64,
     INT,
+    STORED,
     TRUE,
     WORD,
     Block,
@@ -38,6 +39,7 @@ from .layout import Kernel, Layout, local_buffers
 THREADS = 128  # in a work-group: the most that every Vulkan device allows
 # A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
 _PRIVATE_BYTES = 1024
+FIXED_INPUTS = 1024  # the first ones, which CUDA also keeps in constant memory
 _PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
 
 
@@ -98,6 +100,7 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         batches=BATCHES,
         row_size=body.output_size,
         residents=_residents(function, real) if body.scratch else "",
+        fixed_inputs=FIXED_INPUTS,
         scratch_bytes=body.scratch_end,
     )
     return Kernel(
@@ -181,6 +184,8 @@ class _Body:
     def input(self, position: object, type: Type) -> str:
         # Words are the halves of the fp64 inputs.
         self.input_types.add(F64 if type is WORD else INT if type is BOOL else type)
+        if self.atomics and type.is_real and isinstance(position, int) and position < FIXED_INPUTS:
+            return f"fixed_{type.value}[{position}]"
         if type is WORD or type is F64:
             return f"inputs_wide[{position}]"
         return f"inputs_i32[{position}] != 0" if type is BOOL else f"inputs_{type.value}[{position}]"
@@ -226,14 +231,21 @@ class _Body:
             return f"{name}[{index}]"
         if buffer.space in (Space.OUTPUT, Space.OWN):
             return f"outputs[output_row + {name} + {index}]"
-        return self.dialect.scratch_load.format(
-            type=self.dialect.types[self.element_type(buffer)], name=name, index=index
-        )
+        return f"READ_ONCE({self.place(buffer, index)})" if self.is_streamed(buffer) else self.place(buffer, index)
+
+    def place(self, buffer: Buffer, index: str) -> str:
+        type = self.dialect.types[self.element_type(buffer)]
+        return self.dialect.scratch_load.format(type=type, name=self.name(buffer), index=index)
+
+    def is_streamed(self, buffer: Buffer) -> bool:
+        return self.atomics and buffer.name.endswith(STORED) and buffer.type.is_real
 
     def write(self, buffer: Buffer, index: str, value: str) -> str:
         if buffer in self.private or buffer.space in (Space.OUTPUT, Space.OWN):
             return f"{self.read(buffer, index)} = {value};"
         type = self.dialect.types[self.element_type(buffer)]
+        if self.is_streamed(buffer):
+            return f"WRITE_ONCE({self.place(buffer, index)}, {value});"
         return self.dialect.scratch_store.format(type=type, name=self.name(buffer), index=index, value=value)
 
     def add(self, line: str) -> None:

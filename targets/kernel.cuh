@@ -88,6 +88,20 @@ DEVICE real merged(int slot, real term) {
 }
 #define SCATTER_TOGETHER(slot, value) { const real term = merged(slot, value); SCATTER(slot, term); }
 #define SUM_BYTES 0
+
+#ifdef __CUDA_ARCH__
+// Instructions take their operands straight from constant memory, so these need no registers.
+__constant__ double fixed_f64[$fixed_inputs];
+__constant__ float fixed_f32[$fixed_inputs];
+// What the reverse sweep stores would push the path's arrays out of the cache.
+#define READ_ONCE(place) __ldcs(&place)
+#define WRITE_ONCE(place, value) __stcs(&place, value)
+#else
+#define fixed_f64 inputs_wide
+#define fixed_f32 inputs_f32
+#define READ_ONCE(place) place
+#define WRITE_ONCE(place, value) place = value
+#endif
 #else
 // Scratch memory starts with each thread's own copy of every sum.
 #define SUM_BYTES (int)((slots * sizeof(wide) + 63) / 64 * 64)

@@ -21,7 +21,7 @@ _NAMES = {
     "__launch_bounds__": "__attribute__((reqd_work_group_size(THREADS, 1, 1)))",
     # These are in code for atomic sums of reals, which OpenCL lacks.
     **{name: f"unused{name}" for name in ("__syncthreads", "__shared__", "__CUDA_ARCH__", "__activemask")},
-    **{name: f"unused{name}" for name in ("__match_all_sync", "__shfl_xor_sync")},
+    **{name: f"unused{name}" for name in ("__match_all_sync", "__shfl_xor_sync", "__constant__", "__ldcs", "__stcs")},
     "threadIdx.x": "((unsigned)get_local_id(0))",
     "blockIdx.x": "((unsigned)get_group_id(0))",
     "gridDim.x": "((unsigned)get_num_groups(0))",

@@ -28,6 +28,7 @@ _FAST_FP64: Spellings = {("fma", F64): "fma({0}, {1}, hidden({2}))"}
 # As in kernel.cuh.
 _ANGLE = "fma({0}, 1.46291808e-9f, -3.14159265f)"
 _HARDWARE: Spellings = {
+    ("sqrt", F32): "sqrt({0})",
     ("exp", F32): "exp({0})",
     ("log", F32): "logarithm({0})",
     ("sigmoid", F32): "1.0f / (1.0f + exp(-{0}))",

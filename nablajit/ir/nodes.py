@@ -24,6 +24,8 @@ BATCHES = 256
 
 # Starts the name of the buffer that sums a parameter's adjoints.
 DERIVATIVE = "d."
+# Ends the name of a buffer in which the forward sweep keeps values for the reverse sweep.
+STORED = ".stored"
 
 # Arithmetic on values appends to this builder, so that derivative rules and expansions read as formulas.
 active_builder: ContextVar[Builder] = ContextVar("active_builder")

@@ -135,8 +135,15 @@ MUL_HIGH: Op = Op("mul_high", "ww>w", lambda a, b: (a.astype(np.uint64) * b >> n
 QUOTIENT: Op = Op("quotient", "ww>w", lambda a, b: a // np.maximum(b, np.uint32(1)), cost=20)
 
 
+def divide_sizes(a: Value, b: Value) -> Value:
+    """a // b for 0 <= a <= 2**31 and 0 < b <= 2**31. Its one division is by `b` alone, so it can leave a loop."""
+    x, y = CONVERT(a, type=WORD), CONVERT(b, type=WORD)
+    guess = MUL_HIGH(x, QUOTIENT(0xFFFFFFFF, y))  # right, or one short
+    return CONVERT(guess, type=INT) + CONVERT(y <= x - guess * y, type=INT)
+
+
 def _floor_divide(a: Value, b: Value) -> Value:
-    truncated = CONVERT(QUOTIENT(CONVERT(abs(a), type=WORD), CONVERT(abs(b), type=WORD)), type=INT)
+    truncated = divide_sizes(abs(a), abs(b + CONVERT(EQ(b, 0), type=INT)))
     return SELECT((a < 0) ^ (b < 0), -truncated - CONVERT(NE(-truncated * b, a), type=INT), truncated)
 
 
