@@ -14,6 +14,7 @@ from variant import REALS, STEPS, Case, Estimate, Run, Variants
 from workloads import CASES
 
 TIMES, SPOTS = CASES["localvol"][1]["surface"].shape
+COPIES = 1024  # of a sum in global memory, so that few blocks add to each
 
 PRELUDE = r"""
 typedef unsigned int u32; typedef unsigned long long u64;
@@ -118,17 +119,18 @@ def local_vol(scatter: str) -> str:
     """A surface of SPOTS x TIMES vols, linear in log-spot: reverse sweep with a scattered adjoint.
 
     The sweep stores only the state and draws its normals again. `scatter` is where the surface's
-    adjoint is summed: "" (price only), "shared" (one copy a block) or "global".
+    adjoint is summed: "" (price only), "shared" (one copy a block) or "global" (`COPIES` of it).
     """
     size = SPOTS * TIMES
-    add = {"shared": "atomicAdd(bar + %s)", "global": "atomicAdd(out + 8 + %s)", "": "(%s)"}[scatter]
+    add = {"shared": "atomicAdd(bar + %s)", "global": "atomicAdd(own + %s)", "": "(%s)"}[scatter]
     step = f"""real y = fmin(fmax((x - lo) * inv, (real)0), (real){SPOTS - 1.001}); int c = y;
       real f = y - c; c += i / {STEPS // TIMES} * {SPOTS};
       real a = u[8 + c], d = u[9 + c] - a, sg = a + f * d;"""
     return f"""KERNEL {{ const real x0 = u[0], K = u[1], rdt = u[2], dt = u[3], sq = u[4], lo = u[5],
     inv = u[6]; real acc[4] = {{}}, z[4]; __shared__ real bar[{size}];
+  double *own = out + 8 + blockIdx.x % {COPIES} * {size};
   for (int i = threadIdx.x; i < {size}; i += 256) bar[i] = 0; __syncthreads();
-  PATHS(n) {{ real x = x0, X[{STEPS}];
+  PATHS(n) {{ __syncwarp(); real x = x0, X[{STEPS}];
     for (int b = 0; b < {STEPS // 4}; b++) {{ gauss4(p, b, seed, z);
       UNROLL for (int j = 0; j < 4; j++) {{ int i = 4 * b + j; if ({int(bool(scatter))}) X[i] = x;
         {step} x += rdt + sg * (sq * z[j] - (real).5 * dt * sg); }} }}
@@ -181,9 +183,11 @@ def build(case: Case, source: str) -> Run:
 
     def run(paths: int) -> Estimate:
         paths += -paths % (blocks * 256)  # as many for every thread
-        out = cp.zeros(8 + SPOTS * TIMES)
+        out = cp.zeros(8 + SPOTS * TIMES * (COPIES if "atomicAdd(own" in source else 1))
         kernel((blocks,), (256,), (constants, np.uint64(paths), np.uint32(42), out))
-        price, _, by_log_spot = (out.get()[:3] * discount / paths).tolist()
+        if case.workload == "localvol" and case.greeks:
+            out[8:].reshape(-1, SPOTS * TIMES).sum(axis=0).get()
+        price, _, by_log_spot = (out[:3].get() * discount / paths).tolist()
         delta = by_log_spot / inputs["spot"] / (STEPS if case.workload == "asian" else 1)
         return Estimate(paths, {"price": price, "spot": delta} if case.greeks else {"price": price})
 

@@ -39,7 +39,8 @@ from .layout import Kernel, Layout, local_buffers
 THREADS = 128  # in a work-group: the most that every Vulkan device allows
 # A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
 _PRIVATE_BYTES = 1024
-FIXED_INPUTS = 1024  # the first ones, which CUDA also keeps in constant memory
+_FEW_VALUES = 32  # so many fit in a thread's registers with ease
+FIXED_INPUTS = 1024  # the first ones, which a CUDA kernel with more than a few reads from constant memory
 _PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
 
 
@@ -108,11 +109,14 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
     )
 
 
+def _scalars(function: Function) -> int:
+    return sum(not isinstance(each, Buffer) for each in function.parameters)
+
+
 def _residents(function: Function, real: Type) -> str:
     """Scratch memory is slow, so a kernel that has little state gives up registers for more work-groups at once."""
-    scalars = sum(not isinstance(each, Buffer) for each in function.parameters)
     carried = max((len(each.carried) for each in walk(function.body) if isinstance(each, Loop)), default=0)
-    return "" if scalars + carried > 32 else ", 8" if real is F32 else ", 5"
+    return "" if _scalars(function) + carried > _FEW_VALUES else ", 8" if real is F32 else ", 5"
 
 
 def _size_of(parameter: Value) -> float:
@@ -146,6 +150,7 @@ class _Body:
         self.lines: list[str] = []  # for each path
         self.indent = ""
         self.varying = varying(function)
+        self.is_crowded = atomics and _scalars(function) > _FEW_VALUES
         self.output_size = function.output_size
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
@@ -184,7 +189,7 @@ class _Body:
     def input(self, position: object, type: Type) -> str:
         # Words are the halves of the fp64 inputs.
         self.input_types.add(F64 if type is WORD else INT if type is BOOL else type)
-        if self.atomics and type.is_real and isinstance(position, int) and position < FIXED_INPUTS:
+        if self.is_crowded and type.is_real and isinstance(position, int) and position < FIXED_INPUTS:
             return f"fixed_{type.value}[{position}]"
         if type is WORD or type is F64:
             return f"inputs_wide[{position}]"
