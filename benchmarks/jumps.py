@@ -55,7 +55,7 @@ def knock_outs():
     price = partial(KNOCK_OUTS[2], **KNOCK_OUT, **OPTIONS, greeks=False)
     paths = paths_for(price, 0.25)
     truth = price(greeks=True, paths=16 * paths).greeks
-    needs = [bump_paths(price, name, greek, paths // 4) for name, greek in truth.items()]
+    needs = [bump_paths(price, name, greek, paths // 16) for name, greek in truth.items()]
     print(f"Down-and-out call, 252 dates, {paths:,} paths. Seconds to an error of {ERROR:.0%} in all six Greeks:\n")
     print("| written with | Greeks over price | jumps | equal bumps | gain | tuned bumps | gain |\n" + "|---" * 7 + "|")
     for payoff in KNOCK_OUTS:

@@ -10,17 +10,40 @@ from .arguments import Container, Input, dotted, greek_inputs, leaves, require_k
 from .errors import warn
 from .frontend.structure import Resident, integer_names
 from .frontend.tracer import Path
-from .gammas import Gammas, Numbers
+from .gammas import Gammas
 from .options import DEFAULT_PATHS, device_of
 from .result import Run
 from .runtime.diagnosis import explain
+from .runtime.launch import Floats
 from .runtime.program import Failure, Job
+from .runtime.totals import Totals
 from .specialisation import Compiled
 
 if TYPE_CHECKING:
     from .payoff import Payoff
 
 _NUMBERS = frozenset((float, int, np.float64, np.int64))
+_MOST_KEPT_NUMBERS = 1 << 13
+
+
+class _Derivatives:
+    """See `Run.derivatives`. A small run's batch sums are kept, so that it pays only for the numbers that are read."""
+
+    def __init__(self, totals: Totals, per_path: frozenset[str], certain: bool) -> None:
+        self.totals: Totals | None = totals
+        self.per_path, self.certain = per_path, certain
+        self.known: dict[tuple[Path, ...], Any] = {}
+
+    def __call__(self, error: int, *sources: Input) -> Floats:
+        if self.totals and len(sources) == 1:
+            numbers = self.totals.greek(sources[0].parameter, sources[0].size, self.per_path, bool(error))
+        else:
+            numbers = self.known[tuple(source.path for source in sources)][error]
+        return np.zeros_like(numbers) if error and self.certain else numbers
+
+    def work_out(self, sources: list[Input]) -> None:
+        self.known |= {(each.path,): (self(0, each), self(1, each)) for each in sources}
+        self.totals = None
 
 
 class Call:
@@ -67,15 +90,17 @@ class Call:
         inputs, sources = self.greek_inputs(compiled)
         estimate = compiled.total([job])
         (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
-        greeks: dict[tuple[Path, ...], Numbers] = {
-            (each.path,): totals.greek(each.parameter, each.size, per_path) for each in sources
-        }
         errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings
+        derivatives = _Derivatives(totals, per_path, self.is_certain)
+        if totals.launch.sums.size + totals.launch.inputs.numbers.size > _MOST_KEPT_NUMBERS:
+            derivatives.work_out(sources)
         if twice:
             gammas = Gammas(compiled, self.specialisation.survey_of_values(compiled), job, estimate)
             for by in leaves(twice):
                 try:
-                    greeks |= {(by.path, each.path): pair for each, pair in zip(sources, gammas.by(by, sources))}
+                    derivatives.known |= {
+                        (by.path, each.path): pair for each, pair in zip(sources, gammas.by(by, sources))
+                    }
                 except Failure as failure:
                     error = self.explained(failure)
                     error.add_note(f"This came up when gammas moved `{dotted(by.path)}` by a small step.")
@@ -83,12 +108,9 @@ class Call:
             seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
         for warning in dict.fromkeys(warnings) if warnings else ():
             warn(warning)
-        if self.is_certain:
-            errors = np.zeros_like(errors)
-            greeks = {paths: (means, np.zeros_like(means)) for paths, (means, _) in greeks.items()}
-        precision = self.options["precision"]
+        errors, precision = np.zeros_like(errors) if derivatives.certain else errors, self.options["precision"]
         return Run(
-            job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, greeks
+            job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, derivatives
         )
 
     def compiled(self, sampling: bool = False) -> Compiled:

@@ -12,16 +12,13 @@ from .arguments import Input
 from .runtime.launch import Floats
 from .runtime.program import Estimate, Job
 from .runtime.survey import Survey
-from .runtime.totals import Totals
+from .runtime.totals import Mix
 from .specialisation import Compiled
 
 # Steps, as shares of an input's size, which counts as at least `_LEAST_SIZE`.
 _LONGEST_STEP, _SHORTEST_STEP, _LEAST_SIZE = 0.04, 1e-5, 0.25
 _MOST_MOVE = 0.08  # of a path's value by the first step, as a share of the values' spread
 _MOST_BIAS = 0.001
-
-Mix = list[tuple[float, Totals]]
-Numbers = tuple[Floats, Floats]  # estimates, and their standard errors
 
 
 class Gammas:
@@ -35,11 +32,10 @@ class Gammas:
         self.seconds = 0.0
         self.warnings: list[str] = []
 
-    def by(self, source: Input, inputs: Sequence[Input]) -> list[Numbers]:
-        """For each of `inputs`, the slope of its Greek by `source`: flat, as [output, source's element, element]."""
+    def by(self, source: Input, inputs: Sequence[Input]) -> list[Floats]:
+        """For each of `inputs`, the slope of its Greek by `source`, and its error: see `Run.derivatives`."""
         columns = [list(self.by_element(source.parameter, element, inputs)) for element in range(source.size)]
-        stacked = (np.stack(each, axis=2).reshape(2, -1) for each in zip(*columns))
-        return [(means, errors) for means, errors in stacked]
+        return [np.stack(each, axis=2).reshape(2, -1) for each in zip(*columns)]
 
     def by_element(self, parameter: str | None, element: int, inputs: Sequence[Input]) -> Iterator[Floats]:
         """For each of `inputs`: [estimate or error, output, element]."""
@@ -58,7 +54,8 @@ class Gammas:
             yield numbers
 
     def greek(self, source: Input, mix: Mix) -> Floats:
-        numbers = mix[0][1].greek(source.parameter, source.size, self.compiled.program.recipe.per_path, mix)
+        per_path = self.compiled.program.recipe.per_path
+        numbers = [mix[0][1].greek(source.parameter, source.size, per_path, error, mix) for error in (False, True)]
         return np.reshape(numbers, (2, -1, source.size))
 
     def converged(self, parameter: str, element: int, own: float, inputs: Sequence[Input]) -> Mix:

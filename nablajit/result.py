@@ -31,8 +31,8 @@ class Run:
     errors: Floats
     inputs: dict[Any, Input | Container | None]
     twice: dict[Any, Input | Container | None]  # those that the Greeks are differentiated by
-    # By the paths of one input or two: the derivatives, flat as [output, element of each input], and their errors.
-    derivatives: dict[tuple[Any, ...], tuple[Floats, Floats]]
+    # From whether the standard errors are wanted, and one input or two: flat, as [output, element of each input].
+    derivatives: Callable[..., Floats]
 
 
 class Greeks(dict[str, Any]):
@@ -110,13 +110,13 @@ class Result(_Facts):
         )
 
     def _numbers(self, which: int, *sources: Input) -> Any:
-        flat = self._run.derivatives[tuple(source.path for source in sources)][which].reshape(len(self._run.values), -1)
+        flat = self._run.derivatives(which, *sources).reshape(len(self._run.values), -1)
         return _shaped(flat[self._output.span], sum((source.shape for source in sources), self._output.shape))
 
     def _collect(self, which: int, *by: Input) -> Greeks:
         def labelled(source: Input) -> Any:
             if not (by or source.shape or self._output.shape):  # the usual case, kept quick
-                return self._run.derivatives[source.path,][which].item(self._output.start)
+                return self._run.derivatives(which, source).item(self._output.start)
             return _with_labels(self._numbers(which, *by, source), *by, source)
 
         return _by_name(self._run.inputs, labelled)

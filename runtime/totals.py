@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,63 +23,65 @@ def _batch_sizes(paths: int, begin: int) -> tuple[Floats, Floats]:
 
 
 class Totals:
-    """`means` and `spreads` are the mean and the standard error of every slot."""
-
     @np.errstate(all="ignore")
     def __init__(self, launch: Launch, shift: list[float], seconds: float, fp64: bool) -> None:
         self.launch, self.seconds, self.paths, self.outputs = launch, seconds, launch.paths, len(shift)
         paths, places = launch.paths, launch.inputs.places
-        self.means, self.spreads = self.estimate(launch.sums)
-        counted = self.means[places[COUNT].position]
-        if counted != 1:
+        self.means: Floats = np.add.reduce(launch.sums, 1) / paths  # of every slot
+        means = self.means.tolist()
+        if (counted := means[places[COUNT].position]) != 1:
             raise DeviceError(
                 f"The device's sums hold {counted * paths:,.0f} paths, not {paths:,}. Its driver is at fault."
             )
-        self.is_finite = math.isfinite(np.add.reduce(self.means) + (launch.outputs.size and launch.outputs.sum()))
+        self.is_finite = math.isfinite(sum(means) + (launch.outputs.size and launch.outputs.sum()))
         # With a mean that dwarfs the spread, the variance is the difference of two nearly equal numbers.
         ratio, floor = (1e8, 1e-26) if fp64 else (100, 1e-13)
         values, errors, self.cancels = [], [], False
-        for origin, mean, square in zip(
-            shift, *[self.part(self.means, name, 1).tolist() for name in (VALUES, SQUARES)]
-        ):
+        for origin, mean, square in zip(shift, means[places[VALUES].position :], means[places[SQUARES].position :]):
             variance = max(square - mean * mean, 0)
             values.append(origin + mean)
             errors.append(math.sqrt(variance / (paths - 1)) if paths > 1 else math.nan)
             self.cancels |= paths > 1 and mean * mean > ratio * variance + floor * origin * origin
         self.values, self.errors = np.array(values), np.array(errors)
 
-    def part(self, slots: Floats, name: str, size: int) -> Floats:
-        start = self.launch.inputs.offset(name)
-        return slots[start : start + self.outputs * size]
+    @cached_property
+    def spreads(self) -> Floats:
+        """The standard error of every slot."""
+        return self.standard_errors(self.launch.sums, self.means)
 
-    def estimate(self, sums: Floats) -> tuple[Floats, Floats]:
-        """The means of some rows of batch sums, and their standard errors, from how the batches differ."""
+    @np.errstate(all="ignore")
+    def standard_errors(self, sums: Floats, means: Floats) -> Floats:
+        """Of some rows of batch sums, from how the batches differ."""
         counts, weights = _batch_sizes(self.paths, self.launch.begin)
-        means = np.add.reduce(sums, 1) / self.paths
         deviations = means[:, None] * counts
         deviations -= sums
         deviations *= deviations
-        return means, np.sqrt(np.vecdot(deviations, weights))
+        return np.sqrt(np.vecdot(deviations, weights))  # type: ignore[no-any-return]
 
-    def greek(
-        self, parameter: str | None, size: int, per_path: Container[str], mix: Sequence[tuple[float, Totals]] = ()
-    ) -> tuple[Floats, Floats]:
-        """The derivatives by one parameter and their errors, flat, in the order [output, element].
+    def greek(self, parameter: str | None, size: int, per_path: Container[str], error: bool, mix: Mix = ()) -> Floats:
+        """The derivatives by one parameter, or their standard errors, flat, in the order [output, element].
 
         With a `mix` of runs on the same draws as this one, it is of their weighted sum.
         """
-        name = f"{DERIVATIVE}{parameter or ''}"
+        name, size = f"{DERIVATIVE}{parameter or ''}", self.outputs * size
         if name not in self.launch.inputs.places:
-            return np.zeros(self.outputs * size), np.full(self.outputs * size, 0 if self.paths > 1 else np.nan)
+            return np.full(size, math.nan if error and self.paths == 1 else 0.0)
         if not mix and parameter not in per_path:
-            start = self.launch.inputs.offset(name)
-            stop = start + self.outputs * size
-            return self.means[start:stop], self.spreads[start:stop]
+            return self.part(self.spreads if error else self.means, name, size)
         memory = "outputs" if parameter in per_path else "sums"
         total: Any = sum(
             weight * run.part(getattr(run.launch, memory), name, size) for weight, run in mix or [(1, self)]
         )
-        if parameter not in per_path:
-            return self.estimate(total)
-        # One path alone contributes to each element, so the error is as large as the Greek.
-        return total / self.paths, abs(total) / self.paths if self.paths > 1 else total * np.nan
+        means: Floats = (total if parameter in per_path else total.sum(axis=1)) / self.paths
+        if not error:
+            return means
+        if parameter in per_path:  # one path alone contributes to each element, so the error is as large as the Greek
+            return abs(means) if self.paths > 1 else means * np.nan
+        return self.standard_errors(total, means)
+
+    def part(self, slots: Floats, name: str, size: int) -> Floats:
+        start = self.launch.inputs.offset(name)
+        return slots[start : start + size]
+
+
+Mix: TypeAlias = Sequence[tuple[float, Totals]]
