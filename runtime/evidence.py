@@ -10,7 +10,7 @@ import numpy as np
 from ..ir.nodes import Type
 from ..passes.jumps import BINS, Evidence
 from .launch import Floats
-from .windows import Shape, Window
+from .windows import MOST_BLIND, Shape, Window
 
 _CHANCE_MISFIT = 50  # a chi-square on 12 degrees of freedom passes this once in a million
 _HARMLESS_MISFIT = 0.005  # of the mean size of the jumps
@@ -23,6 +23,7 @@ UNEVEN = (
     "its jump does not settle to one value as paths near the boundary. Is the same level tested in another form, "
     "or is there a second level or a singularity right beside it?"
 )
+COARSE = "near its boundary, paths differ by little more than their rounding errors. In fp32, try fp64"
 FEW = "too few paths come near its boundary. More paths will help"
 
 
@@ -59,9 +60,11 @@ class Seen:
         """Whether the jump shrinks towards the boundary. The middle eighth then holds 1/64 of it, not 1/8."""
         return self.count(Evidence.CHANGED) >= 200 and self.means[Evidence.INNER] < self.size / 24
 
-    def misfit(self, shape: Shape) -> tuple[float, float]:
+    def misfit(self, window: Window, real: Type) -> tuple[float, float]:
         """How far the jumps, by distance, are from the polynomial that the kernel assumes: in size and chi-square."""
-        residuals = (_ACROSS if shape is Shape.ACROSS else _SIDES) @ self.means[:BINS]
+        shape, jumps = window.shape, self.means[:BINS].copy()
+        jumps[BINS // 2 - 1 : BINS // 2 + 1] /= 1 - BINS / 2 * np.minimum(window.blind_shares(real), MOST_BLIND)
+        residuals = (_ACROSS if shape is Shape.ACROSS else _SIDES) @ jumps
         # A bin that few paths reach shows too little of its own variance.
         variances = self.errors[:BINS].reshape(2, -1) ** 2
         pooled = variances.mean() if shape is Shape.ACROSS else variances.mean(axis=1, keepdims=True)
@@ -84,13 +87,16 @@ class Watch:
         window = self.window
         if self.trouble:
             return self
+        met = seen.count(Evidence.ON) + seen.count(Evidence.CHANGED)
+        if met and window.shape is not Shape.NONE and window.blind_shares(real).min() > MOST_BLIND:
+            return replace(self, trouble=COARSE)
         if window.shape is not Shape.ONTO and self.has_resting_paths(seen, real):
             return replace(self, window=replace(window, shape=Shape.ONTO))
         tried = sum(map(seen.count, (Evidence.UNCHANGED, Evidence.CHANGED)))
         failing = [seen.count(slot) > tried / 1000 for slot in (Evidence.FAILED_BELOW, Evidence.FAILED_ABOVE)]
         if any(failing):
             return self.avoiding(failing)
-        misfit, chi_square = seen.misfit(window.shape)
+        misfit, chi_square = seen.misfit(window, real)
         width = window.below + window.above
         largest = max(self.largest, seen.size / width)
         if not chi_square > _CHANCE_MISFIT or misfit < _HARMLESS_MISFIT * largest * width:

@@ -17,7 +17,7 @@ from .evidence import FEW, Seen, Watch
 from .program import Estimate, Job, Program
 from .survey import Survey
 from .totals import Totals
-from .windows import choose_windows, window_arguments
+from .windows import MOST_BLIND, choose_windows, window_arguments
 
 _TRIAL_ABOVE, _FEWEST_TRIAL_PATHS = 1 << 15, 4096
 _FADING_SHARE = 1 / 256  # of paths that still replay a decision at which no jump shows
@@ -144,7 +144,8 @@ class _Run:
             near, window = sum(each.means[Evidence.NEAR] for each in seen), self.watches[number].window
             if number in self.decisions and all(each.fades for each in seen):
                 # A narrow window costs next to nothing, and would still count a jump that the trial has missed.
-                factor = 2.0 ** min(max(round(math.log2(near / _FADING_SHARE)), 0), 12)
+                most = min(MOST_BLIND / window.blind_shares(self.program.recipe.real).min(), 4096)
+                factor = 2.0 ** max(math.floor(math.log2(min(near / _FADING_SHARE, most))), 0)
                 window, near = window.narrowed(factor), near / factor
             window = replace(window, weight=2.0 ** -round(math.log2(max(near, 1))))
             for other in self.members(number):

@@ -18,6 +18,8 @@ from .launch import Floats
 from .room import TIE, Room
 from .survey import Survey
 
+MOST_BLIND = 0.03  # see `Window.blind_shares`
+
 
 class Shape(Enum):
     ACROSS = "across"  # one kernel over both sides, which needs the jump to vary smoothly through the boundary
@@ -45,27 +47,32 @@ class Window:
     def narrowed(self, factor: float) -> Window:
         return replace(self, below=self.below / factor, above=self.above / factor)
 
-    def kernel(self, width: float) -> Floats:
-        """The weight of a near miss, as a quadratic in its distance over `width`. It is exact for a density
-        that is cubic across the boundary, or quadratic on one side."""
-        if not width or self.shape is Shape.NONE:
-            return np.zeros(3)
-        if self.shape is Shape.ACROSS:
-            return np.array([9.0, 0, -15], np.float64) / (8 * width)
-        return np.array([9, -36, 30], np.float64) / (width if self.shape is Shape.ONTO else self.below + self.above)
+    def blind_shares(self, real: Type) -> Floats:
+        """How much of each side is too close to the boundary to tell from it, and so holds no near misses."""
+        return np.array([min(self.slack(real) / width, 1) if width else 1.0 for width in (self.below, self.above)])
+
+    def kernels(self, real: Type) -> Floats:
+        """For each side, the weight of a near miss, as a quadratic in its share of the way to the window's end.
+
+        It is exact for a density that is cubic across the boundary, or quadratic on each side.
+        """
+        widths, powers = np.array([[self.below], [self.above]]), np.arange(1, 4)
+        if self.shape is Shape.NONE:
+            return np.zeros((2, 3))
+        terms = np.array([9, 0, -15] if self.shape is Shape.ACROSS else [9, -36, 30])
+        blind = np.minimum(self.blind_shares(real), MOST_BLIND)[:, None]
+        areas = widths * (terms * (1 - blind**powers) / powers).sum(axis=1, keepdims=True)
+        totals = areas if self.shape is Shape.ONTO else areas.sum()
+        return np.divide(terms, totals, out=np.zeros((2, 3)), where=widths > 0)  # type: ignore[no-any-return]
 
 
 def window_arguments(boundaries: Sequence[Boundary], windows: Sequence[Window], real: Type) -> dict[str, Any]:
     settings = np.zeros((len(windows), Setting.SIZE))
     for row, boundary, window in zip(settings, boundaries, windows):
-        row[: Setting.KERNEL_BELOW] = (
-            *window.reach(real),
-            window.slack(real),
-            window.weight,
-            window.shape is not Shape.ONTO,
-        )
-        row[Setting.REFLECTION] /= 4
-        row[Setting.KERNEL_BELOW :] = *-window.kernel(window.below), *window.kernel(window.above)
+        # A reversed test is put just past the boundary, unless paths rest on it.
+        reflection = 0 if window.shape is Shape.ONTO else 0.25
+        row[: Setting.KERNEL_BELOW] = *window.reach(real), window.slack(real), window.weight, reflection
+        row[Setting.KERNEL_BELOW :] = (window.kernels(real) * [[-1], [1]]).ravel()
         if boundary.role is Role.COUNT:  # exact: the slope of a mean over Poisson counts is the change for one more
             row[Setting.KERNEL_BELOW :] = -1, 0, 0, -1, 0, 0
     return {

@@ -397,3 +397,19 @@ def test_no_jump_is_proved_away(body):
 def test_the_workloads_compile_as_if_pathwise(name):
     payoff, inputs = CASES[name]
     assert payoff.inspect(**inputs).source == payoff.inspect(**inputs, pathwise=True).source
+
+
+def test_a_window_near_the_limit_of_fp32():
+    @nabla.jit(precision="fp32", paths=4e6)
+    def exceeds(start, level, step):
+        for _ in range(2):
+            start += step * nabla.normal()
+        return start > level
+
+    def price(start, level, step):
+        return stats.norm.cdf((start - level) / (step * math.sqrt(2)))
+
+    inputs = {"start": 8.0, "level": 8.001, "step": 0.002}
+    assert_greeks(exceeds(**inputs), slopes_of(price, inputs))
+    with pytest.warns(nabla.NablaWarning, match="try fp64"):
+        exceeds(8.0, 8.00001, 0.00002)
