@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-class Session:
+class Benchmark:
     """One run. It saves as it goes, so that a run that is cut short keeps what it had."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
@@ -129,7 +129,7 @@ def draw_chart(results: Results, file: Path) -> None:
 
 def main() -> None:
     arguments = parse_arguments()
-    problems = [] if arguments.report_only else Session(arguments).measure()
+    problems = [] if arguments.report_only else Benchmark(arguments).measure()
     results = Results.load(arguments.out)
     (arguments.out / "report.md").write_text(report.markdown(results))
     draw_chart(results, arguments.out / "chart.svg")

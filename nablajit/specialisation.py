@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .arguments import Input, is_selected
 from .frontend.tracer import Traced
-from .ir.dataflow import random_values
 from .ir.nodes import F32, F64, Space
-from .ir.ops import COUNT
 from .passes.continuity import mark_continuous
 from .passes.decisions import jumps
 from .passes.pipeline import Recipe
@@ -64,7 +62,7 @@ class Specialisation:
         return self.choices[key]
 
     def choose(self, options: Mapping[str, Any], greeks: Any, name: str, device: int, sampling: bool) -> Compiled:
-        traced, function = self.traced, self.simplified
+        traced, function, target = self.traced, self.simplified, find_target(name)
         inputs = frozenset(
             each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
         )
@@ -76,23 +74,22 @@ class Specialisation:
         recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
         found = jumps(function, inputs) if inputs and not options["pathwise"] else []
         if not found:
-            return Compiled(self.program(recipe, find_target(name), device), f"{name}:{device}", None)
+            return Compiled(self.program(recipe, target, device), f"{name}:{device}", None)
         from .runtime.jumps import Jumps  # slow to import, and most payoffs have none
 
-        random = random_values(function)
-        spread = any(each.op is COUNT or not random.isdisjoint(each.operands) for each in found)
-        program = self.program(replace(recipe, jumps=spread), find_target(name), device)
-        surveyor = self.surveyor(program, inputs)
+        surveyor = self.surveyor(recipe, target, inputs)
+        estimated = any(boundary.is_candidate for boundary in surveyor.build().plan.boundaries)
+        program = self.program(replace(recipe, jumps=estimated), target, device)
         return Compiled(program, f"{name}:{device}", Jumps(program, surveyor, traced.uses_path_index))
 
-    def surveyor(self, beside: Program, inputs: frozenset[str] = frozenset()) -> Program:
-        recipe = Recipe(inputs, strict=beside.recipe.strict, sampling=True, surveying=True)
-        return self.program(recipe, beside.target.host, 0)
+    def surveyor(self, main: Recipe, target: Target, inputs: frozenset[str] = frozenset()) -> Program:
+        return self.program(Recipe(inputs, strict=main.strict, sampling=True, surveying=True), target.host, 0)
 
     def survey_of_values(self, compiled: Compiled) -> Callable[[Job], Survey]:
         if compiled.jumps:
             return compiled.jumps.survey
-        return partial(Survey, self.surveyor(compiled.program), self.traced.uses_path_index)
+        surveyor = self.surveyor(compiled.program.recipe, compiled.program.target)
+        return partial(Survey, surveyor, self.traced.uses_path_index)
 
     def program(self, recipe: Recipe, target: Target, device: int) -> Program:
         return self.programs.setdefault((recipe, target, device), Program(self.simplified, recipe, target, device))

@@ -59,7 +59,9 @@ class CpuJit(Target):
         if flavour.host and not function.buffers(Space.SUM):
             lanes = 1
         mask = "i1" if bits == 512 else f"i{8 * flavour.real.size}"
-        return emit_llvm(function, layout, Vectors(lanes, registers, mask, {512: "v", 256: "x"}.get(bits, "")))
+        return emit_llvm(
+            function, layout, Vectors(flavour.real, lanes, registers, mask, {512: "v", 256: "x"}.get(bits, ""))
+        )
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
         return _Runner(kernel, NativeFunction(kernel.source, 1 if flavour.host else 2))

@@ -146,7 +146,7 @@ class _Emitter(Values):
             shape, type = self.shape_of(result), instruction.operands[-1].type
             columns = zip(*(self.get(operand, shape) for operand in instruction.operands))
             names = [shape.apply(op, type, result.type, operands) for operands in columns]
-            self.define(result, self.in_step(shape.types[type], names) if op is ops.FMA else names)
+            self.define(result, self.in_step(type, names) if op is ops.FMA else names)
 
     def emit_check(self, check: Instruction, mask: Mask) -> None:
         (condition,) = check.operands

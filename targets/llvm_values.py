@@ -20,6 +20,7 @@ Mask: TypeAlias = Registers | None
 class Vectors:
     """How paths are spread over a CPU's vector registers."""
 
+    real: Type  # `lanes` of these fill a register
     lanes: int
     registers: int
     mask: str  # the type of a lane of a mask
@@ -31,7 +32,7 @@ class Values(Writer):
         super().__init__()
         self.varying = varying
         self.registers, self.register_class = vectors.registers, vectors.register_class
-        self.width = vectors.lanes * vectors.registers
+        self.real, self.width = vectors.real, vectors.lanes * vectors.registers
         self.scalar, self.vector = Shape(self), Shape(self, vectors.lanes, vectors.mask)
         self.label = "%entry"
         self.names: dict[Value, Registers] = {}
@@ -83,13 +84,14 @@ class Values(Writer):
         lanes = self.vector.lanes
         return "<" + ", ".join(f"i32 {register * lanes + lane}" for lane in range(lanes)) + ">"
 
-    def in_step(self, kind: str, names: Registers) -> Registers:
+    def in_step(self, type: Type, names: Registers) -> Registers:
         """Tie registers together with an empty instruction, so that LLVM interleaves their work.
 
         Left alone it finishes one register's chain of multiply-adds before the next, and waits on each link.
         """
-        if len(names) == 1 or not self.register_class:
+        if len(names) == 1 or not self.register_class or type is not self.real:
             return names
+        kind = self.vector.types[type]
         both, count = "{" + ", ".join([kind] * len(names)) + "}", len(names)
         constraints = ",".join([*[f"={self.register_class}"] * count, *map(str, range(count))])
         tied = self.assign(

@@ -195,3 +195,14 @@ def test_an_exact_zero_stays_out_of_the_negatives(fast_target):
 
     for floor in (0.1, 0.3, 0.7):
         assert_matches_python(excess, {"floor": floor, "dt": 0.37}, target=fast_target, modes=())
+
+
+def test_an_index_from_a_draw_counts_from_the_end(target):
+    @nabla.jit
+    def pick(table, shift):
+        return sum(table[math.floor(nabla.normal() / 3 + shift)] for _ in range(3))
+
+    for shift in (2.5, 0.0, 2.5):
+        assert_matches_python(pick, {"table": np.array([1.0, 2.0, 4.0, 8.0, 16.0]), "shift": shift}, target=target)
+    with pytest.raises(IndexError):
+        pick(np.ones(5), -5.0, paths=100, pathwise=True, target=target)

@@ -101,3 +101,13 @@ def test_poisson_inverts_one_uniform(mean, target):
 def test_a_draw_outside_a_payoff_names_replay():
     with pytest.raises(nabla.NablaError, match=r"\.replay"):
         nabla.normal()
+
+
+def test_fp64_that_varies_by_path_inside_an_fp32_kernel(fast_target):
+    @nabla.jit(precision="fp32", paths=100_000)
+    def discounted(mean):
+        return math.exp(-0.1 * nabla.poisson(mean))
+
+    result, slope = discounted(2.0, target=fast_target), math.expm1(-0.1)
+    assert abs(result.value - math.exp(2 * slope)) < 4 * result.stderr
+    assert abs(result.greeks["mean"] - slope * math.exp(2 * slope)) < 4 * result.greeks_stderr["mean"]

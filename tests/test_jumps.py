@@ -65,15 +65,12 @@ def knock_out_price(spot, strike, barrier, vol, rate, maturity, steps=50):
     dt = maturity / steps
     nodes, weights = np.polynomial.legendre.leggauss(300)
 
-    def step(starts, low, values_at):
-        ends = low + (nodes + 1) * 0.6
-        density = stats.norm.pdf(ends - starts[:, None], (rate - vol**2 / 2) * dt, vol * math.sqrt(dt))
-        return density * (0.6 * weights), values_at(ends)
+    def step(starts, ends):
+        return 0.6 * weights * stats.norm.pdf(ends - starts[:, None], (rate - vol**2 / 2) * dt, vol * math.sqrt(dt))
 
-    grid = math.log(barrier) + (nodes + 1) * 0.6
-    last, payout = step(grid, math.log(strike), lambda ends: np.exp(ends) - strike)
-    middle, first = (step(starts, math.log(barrier), len)[0] for starts in (grid, np.log([spot])))
-    values = last @ payout
+    alive, paying = (math.log(level) + (nodes + 1) * 0.6 for level in (barrier, strike))
+    first, middle = step(np.log([spot]), alive), step(alive, alive)
+    values = step(alive, paying) @ (np.exp(paying) - strike)
     for _ in range(steps - 2):
         values = middle @ values
     return math.exp(-rate * maturity) * float((first @ values)[0])
@@ -325,6 +322,7 @@ FORMS = {
         lambda **at: 1 - above(**at) + mean_of(lambda gap: math.exp(-gap / 5), **at),
         with_level(),
     ),
+    "return x + 0.0 * nabla.normal() < k": (lambda x, v, k: 1, with_level()),
     "return s / k > 1": (lambda x, v, k: 1, with_level(0)),
     "return nabla.poisson(k * s) ** 2": (
         lambda x, v, k: k * x * math.exp(v * v / 2) + (k * x) ** 2 * math.exp(2 * v * v),
