@@ -1,27 +1,17 @@
 """Times Greeks through jumps, beside the price and bumps:  python benchmarks/jumps.py [TARGET [PRECISION]]"""
 
 import sys
-import time
 from functools import partial
 
 import numpy as np
 from discontinuous import KNOCK_OUT, KNOCK_OUTS
+from timing import best_in_turn
 from workloads import CASES
 
 TARGET, PRECISION = [*sys.argv[1:], "cpu-jit"][0], [*sys.argv[2:], "fp64"][0]
 OPTIONS = {"target": TARGET, "precision": PRECISION}
 ERROR = 0.01
 BUMPS = (0.005, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32)  # as shares of the input
-
-
-def fastest(*calls):
-    """The best of five warm calls of each, taken in turn so that a busy spell slows them alike."""
-    times = []
-    for call in calls * 6:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return np.reshape(times, (6, -1))[1:].min(axis=0)
 
 
 def paths_for(price, seconds):
@@ -55,7 +45,7 @@ def knock_outs():
     print("| written with | Greeks over price | jumps | equal bumps | gain | tuned bumps | gain |\n" + "|---" * 7 + "|")
     for payoff in KNOCK_OUTS:
         call = partial(payoff, **KNOCK_OUT, **OPTIONS, paths=paths)
-        alone, both = fastest(partial(call, greeks=False), call)
+        alone, both = best_in_turn([partial(call, greeks=False), call], 6)
         sample = call(paths=min(paths, 10**7))  # a longer run has narrower windows than this error needs
         errors = sample.greeks_stderr
         ours = both * sample.paths / paths * max((errors[name] / (ERROR * greek)) ** 2 for name, greek in truth.items())
@@ -69,7 +59,7 @@ def workloads():
     for name, (payoff, inputs) in CASES.items():
         call = partial(payoff, **inputs, **OPTIONS)
         paths = paths_for(call, 0.05)
-        default, pathwise = fastest(partial(call, paths=paths), partial(call, paths=paths, pathwise=True))
+        default, pathwise = best_in_turn([partial(call, paths=paths, pathwise=each) for each in (False, True)], 6)
         print(f"  {name} {default / pathwise:.2f}", flush=True)
 
 

@@ -72,7 +72,7 @@ class Call:
     def greek_inputs(self, compiled: Compiled) -> tuple[dict[Any, Input | Container | None], list[Input]]:
         """The structure of the inputs that have Greeks, and its leaves. For plain numbers it is always the same."""
         plain = _NUMBERS.issuperset(map(type, self.arguments.values()))
-        if plain and compiled.plain_inputs:
+        if plain and compiled.plain_inputs and not self.options["gammas"]:
             return compiled.plain_inputs
         self.require_known_greeks()
         inputs = self.selected("greeks")
@@ -82,12 +82,8 @@ class Call:
         return found
 
     def run(self) -> Run:
-        twice = {}
-        if self.options["gammas"]:
-            self.require_known_greeks()
-            twice = self.selected("gammas")
         compiled, job = self.compiled(), self.job(once_if_certain=True)
-        inputs, sources = self.greek_inputs(compiled)
+        (inputs, sources), twice = self.greek_inputs(compiled), self.selected("gammas")
         estimate = compiled.total([job])
         (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
         errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings

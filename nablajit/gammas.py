@@ -24,7 +24,7 @@ _MOST_BIAS = 0.001
 class Gammas:
     def __init__(self, compiled: Compiled, survey: Callable[[Job], Survey], job: Job, base: Estimate) -> None:
         self.compiled, self.survey, self.job, self.base = compiled, survey, job, base
-        self.centre = survey(job)
+        self.centre = base.survey or survey(job)
         values = self.centre.values[self.centre.sound]
         # An output that is the same on every path has no noise to trade against a step's bias.
         (totals,) = base.totals

@@ -92,4 +92,5 @@ class Specialisation:
         return partial(Survey, surveyor, self.traced.uses_path_index)
 
     def program(self, recipe: Recipe, target: Target, device: int) -> Program:
-        return self.programs.setdefault((recipe, target, device), Program(self.simplified, recipe, target, device))
+        key = recipe, target, device
+        return self.programs.get(key) or self.programs.setdefault(key, Program(self.simplified, *key))

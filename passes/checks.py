@@ -36,8 +36,6 @@ from .dead_code import keep_only
 from .fold import Folder
 from .induction import ONE, linear_terms
 
-_FITS = {ops.ADD: ops.ADD_FITS, ops.SUB: ops.SUB_FITS, ops.MUL: ops.MUL_FITS}
-
 
 def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
     """The checks of integers that go the same way on every path, and statements that make them all."""
@@ -108,12 +106,12 @@ class Truster(Folder):
             if divisor is None or divisor.bit_count() > 1:
                 return self.bounded(ops.divide_sizes(*operands), 0, ranges[0][1])
         result = super().make(op, operands, type)
-        if op in _FITS:
+        if op in ops.FITS:
             terms = dict(linear_terms(result))
             offset = terms.pop(ONE, 0)
             if op is ops.SUB and list(terms.values()) == [1]:  # as in `i - n` for an `i` that counts from `n`
                 return next(iter(terms)) + offset
-            if self.has_passed(self.available.get(self.key(_FITS[op], operands, BOOL))):
+            if self.has_passed(self.available.get(self.key(ops.FITS[op], operands, BOOL))):
                 low, high = intervals.corners(op, *ranges)
                 return self.bounded(result, max(low, INT_MIN), min(high, INT_MAX))
         return result

@@ -20,7 +20,7 @@ class _Expander(Folder):
         self.native = native
 
     def make(self, op: Op, operands: tuple[Value, ...], type: Type) -> Value:
-        kept = op.expand is None or (op.name, operands[0].type) in self.native
-        if kept or op.expand is None or all(isinstance(operand, Constant) for operand in operands):
+        folds = op.evaluate and all(isinstance(operand, Constant) for operand in operands)
+        if folds or op.expand is None or (op.name, operands[0].type) in self.native:
             return super().make(op, operands, type)
         return op.expand(*operands)

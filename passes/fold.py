@@ -26,7 +26,7 @@ from ..ir.site import Fault
 from .algebra import RULES
 from .common_subexpressions import COMMUTATIVE, Sharer
 
-_CHECKED = {ops.ADD_FITS: ops.ADD, ops.SUB_FITS: ops.SUB, ops.MUL_FITS: ops.MUL}
+_CHECKED = {fits: op for op, fits in ops.FITS.items()}
 _RANGED = {*_CHECKED, ops.LT, ops.LE, ops.EQ, ops.NE, ops.WITHIN, ops.MIN, ops.MAX, ops.ABS, ops.FLOOR_DIVIDE}
 
 

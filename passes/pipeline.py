@@ -16,6 +16,7 @@ from .checkpoint import add_checkpoints
 from .checks import group_checks
 from .dead_code import remove_dead_code
 from .draws import expand_draws
+from .early_loads import load_early
 from .emulate_fp64 import emulate_fp64
 from .expand import expand_ops
 from .flatten import flatten_branches
@@ -138,4 +139,5 @@ def lower(function: Function, profile: Profile) -> Function:
     function = flatten_branches(expand_ops(function, profile.native))
     if not profile.fp64:
         function = emulate_fp64(remove_dead_code(function))
-    return group_checks(remove_dead_code(hoist_invariants(function, move_loads=False)))
+    function = group_checks(remove_dead_code(hoist_invariants(function, move_loads=False)))
+    return load_early(function) if profile.slow_memory else function

@@ -64,14 +64,9 @@ class _Regrouper(Rounder):
         if op not in (ops.ADD, ops.SUB, ops.MUL):
             return None
         if literal(operands[1]) == 0:  # the zeros of a triangular matrix, and the start of a sum
-            finite, nonzero = match(operands[0], ops.NORMAL), operands[0] in self.continuous
-            return (
-                operands[1]
-                if op is ops.MUL and finite
-                else self.get(operands[0])
-                if op is ops.ADD and nonzero
-                else None
-            )
+            if op is ops.MUL and match(operands[0], ops.NORMAL):
+                return operands[1]
+            return self.get(operands[0]) if op is ops.ADD and operands[0] in self.continuous else None
         if instruction not in self.looped or not any(self.may_round(result, operand) for operand in operands):
             return None
         first, second = map(self.sum_of, operands)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import time
 from array import array
@@ -12,12 +11,12 @@ from functools import cache
 import numpy as np
 
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, Function, Space, instructions, walk
+from ..ir.nodes import BATCHES, F32, Function, Space, instructions, walk
 from ..ir.profile import Profile
 from ..targets.layout import Kernel, Layout, local_buffers
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
-from .launch import SMALLEST_BLOCK, Floats, Launch
+from .launch import SMALLEST_BLOCK, Floats, Launch, address_of
 from .native import NativeFunction, host_cpu, llvm_version
 from .target import Device, Executable, Flavour, Target
 
@@ -59,9 +58,9 @@ class CpuJit(Target):
         if flavour.host and not function.buffers(Space.SUM):
             lanes = 1
         mask = "i1" if bits == 512 else f"i{8 * flavour.real.size}"
-        return emit_llvm(
-            function, layout, Vectors(flavour.real, lanes, registers, mask, {512: "v", 256: "x"}.get(bits, ""))
-        )
+        kind = {512: "v", 256: "x"}.get(bits, "")
+        flushes = bool(kind) and flavour.real is F32 and not flavour.strict
+        return emit_llvm(function, layout, Vectors(flavour.real, lanes, registers, mask, kind, flushes))
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
         return _Runner(kernel, NativeFunction(kernel.source, 1 if flavour.host else 2))
@@ -77,8 +76,12 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _address(numbers: Floats) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(numbers.data)) if numbers.size else 0
+class _Scratch:
+    """One thread's memory, and the place where the kernel reports a failure: its check, then its position."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.memory, self.failure = size, np.empty(size // 8 + 17), array("q", (-1, 0))
+        self.addresses = (address_of(self.memory) + 63) & -64, self.failure.buffer_info()[0]
 
 
 class _Runner:
@@ -86,7 +89,7 @@ class _Runner:
         self.kernel, self.function = kernel, function
         self.seconds_per_path = 0.0 if kernel.lanes == 1 else float("inf")
         self.row_size = kernel.function.output_size
-        self.spare: list[tuple[Floats, int]] = []  # scratch memory, with its aligned address
+        self.spare: list[_Scratch] = []
 
     def __call__(self, launch: Launch) -> None:
         if launch.end <= SMALLEST_BLOCK:
@@ -106,12 +109,30 @@ class _Runner:
 
     def run_wave(self, launch: Launch, sums: Floats, start: int, end: int, size: int, blocks: int) -> None:
         kernel, slots, begin = self.kernel, len(launch.sums), launch.begin if start == 0 else start
-        outputs = _address(launch.outputs) + 8 * self.row_size * (begin - launch.begin)
-        memory, origin = (_address(launch.inputs.numbers), _address(sums), outputs), launch.origin + start
-        fields = array("Q", (*memory, launch.seed, origin, begin - start, end - start, size, blocks, slots, 0, 0))
+        inputs, origin = launch.inputs.address, launch.origin + start
+        outputs = inputs if launch.outputs is launch.inputs.numbers else address_of(launch.outputs)
+        outputs += 8 * self.row_size * (begin - launch.begin)
+        fields = array(
+            "Q",
+            (
+                inputs,
+                address_of(sums),
+                outputs,
+                launch.seed,
+                origin,
+                begin - start,
+                end - start,
+                size,
+                blocks,
+                slots,
+                0,
+                0,
+            ),
+        )
         scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
         if self.seconds_per_path * (end - begin) < _THREADING_SECONDS:
             reports = [self.work(fields, scratch_bytes)]
+            seconds = reports[0][2]
         else:
             # Even one thread runs in the pool, which leaves this one free to see a Ctrl-C.
             tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
@@ -123,27 +144,27 @@ class _Runner:
                 fields[_STOP] = 1
                 wait(futures)
                 raise
+            seconds = sum(seconds for _, _, seconds in reports)
         if fields[_STOP]:
             position, check, _ = min(report for report in reports if report[1] >= 0)
             raise PathFailed(kernel.checks[check], origin + position)
         if kernel.lanes > 1:
-            self.seconds_per_path = sum([seconds for _, _, seconds in reports]) / (end - begin)
+            self.seconds_per_path = seconds / (end - begin)
 
     def work(self, fields: array[int], scratch_bytes: int) -> tuple[int, int, float]:
         """One thread's share. Returns the position and the check of a failure, and its own time."""
         try:
-            scratch, address = self.spare.pop()
+            scratch = self.spare.pop()
         except IndexError:
-            scratch, address = np.empty(0), 0
-        if scratch.nbytes < scratch_bytes + 128:
-            scratch = np.empty(scratch_bytes // 8 + 17)
-            address = (_address(scratch) + 63) & -64
-        failure, started = array("q", (-1, 0)), time.perf_counter()
-        self.function.call(fields.buffer_info()[0], address, failure.buffer_info()[0])
-        seconds = time.perf_counter() - started
-        if scratch_bytes <= _KEPT_BYTES:
-            self.spare.append((scratch, address))
-        return failure[1], failure[0], seconds
+            scratch = _Scratch(scratch_bytes)
+        if scratch.size < scratch_bytes:
+            scratch = _Scratch(scratch_bytes)
+        started = time.perf_counter()
+        self.function.call(fields.buffer_info()[0], *scratch.addresses)
+        seconds, (check, position) = time.perf_counter() - started, scratch.failure
+        if check < 0 and scratch_bytes <= _KEPT_BYTES:
+            self.spare.append(scratch)
+        return position, check, seconds
 
 
 CPU_JIT = CpuJit()

@@ -93,15 +93,16 @@ class _CupyDriver(Driver):
         else:
             module = self.cupy.cuda.function.Module()
             module.load(compile_cuda(kernel.source, self.cupy.cuda.Device().compute_capability, strict))
-        return module.get_function("run_paths"), module.get_function("add_tiles"), module
+        names = ("fixed_f64", "fixed_f32") if kernel.reads_fixed and not self.cupy.cuda.runtime.is_hip else ()
+        fixed = [module.get_global_var(name) for name in names]
+        return module.get_function("run_paths"), module.get_function("add_tiles"), fixed, module
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         cuda = self.cupy.cuda
-        for name, size, inputs in () if cuda.runtime.is_hip else zip(("fixed_f64", "fixed_f32"), (8, 4), buffers):
+        for address, size, inputs in zip(program[2], (8, 4), buffers):
             count, kind = min(inputs.nbytes, size * FIXED_INPUTS), cuda.runtime.memcpyDeviceToDevice
-            address = program[2].get_global_var(name)
             cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
-        program[0]((groups,), (THREADS,), (*buffers, *map(np.uint32, scalars)))
+        program[0]((groups,), (THREADS,), (*buffers, *scalars.words))
 
     def most_groups(self, program: Any, group_bytes: int) -> int:
         """A work-group here runs many tiles, so those that fit on the device at once are enough."""

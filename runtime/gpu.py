@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..errors import DeviceError
 from ..ir.interpreter import PathFailed
 from ..ir.nodes import BATCHES, F32, F64, INT, Function, Loop, Type, walk
+from ..ir.philox import LOW, round_keys
 from ..ir.profile import Profile
 from ..targets.c_family import Dialect, emit_kernel
 from ..targets.layout import Kernel, Layout
@@ -36,12 +37,15 @@ class Scalars(NamedTuple):
     origin_high: int
     begin: int
     end: int
-    seed_low: int
-    seed_high: int
     rounds: int
     tiles: int
     slots: int
-    first_tile: int = 0
+    first_tile: int
+    keys: Sequence[int]
+
+    @property
+    def words(self) -> NDArray[np.uint32]:
+        return np.array([*self[:-1], *self.keys], np.uint32)
 
     def pieces(self, groups: int) -> Iterator[tuple[int, Scalars]]:
         """Cut it into dispatches in which each work-group runs one tile, each with its number of work-groups."""
@@ -62,6 +66,7 @@ class Driver(ABC):
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.kept: tuple[int, Any] = (-1, None)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -100,8 +105,11 @@ class Driver(ABC):
     def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type) -> None:
         """Add each tile's row to the sums of its batch, in order."""
         numbers = self.fetch(rows, tiles * len(sums), wide).reshape(-1, BATCHES, len(sums))
+        totals = sums.T.copy()
         with np.errstate(all="ignore"):
-            sums[:] = np.add.reduce(np.concatenate([sums.T[None], numbers]), axis=0).T
+            for layer in numbers:
+                totals += layer
+        sums[:] = totals.T
 
     @contextmanager
     def summing(self, sums: Floats) -> Iterator[Any]:
@@ -115,6 +123,13 @@ class Driver(ABC):
                 "\n  Use smaller arrays or fewer Greeks, or another target."
             )
         return self.allocate(max(size, 16))  # no API allows an empty one
+
+    def scratch(self, size: int) -> Any:
+        """The largest so far is kept, since allocating it can take far longer than the launch that uses it."""
+        if size > self.kept[0]:
+            self.kept = -1, None  # frees it first
+            self.kept = size, self.buffer(size)
+        return self.kept[1]
 
     def zeros(self, size: int) -> Any:
         buffer = self.buffer(size)
@@ -173,7 +188,15 @@ class GpuTarget(Target):
     def profile(self, flavour: Flavour) -> Profile:
         fp64 = self.wide(flavour) is F64
         native = self.dialect(flavour).native_ops(fp64)
-        return Profile(native, tangent_worth=8, recompute_cost=50, draw_ring=False, store_budget=1 << 18, fp64=fp64)
+        return Profile(
+            native,
+            tangent_worth=8,
+            recompute_cost=50,
+            draw_ring=False,
+            store_budget=1 << 18,
+            slow_memory=True,
+            fp64=fp64,
+        )
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
         return emit_kernel(
@@ -242,7 +265,8 @@ class Runner:
     def tiling(self, launch: Launch) -> _Tiling:
         driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
-        rounds = 1 if self.row_size else min(max(launch.paths >> (22 if slots < 64 else 21), 1), self.most_rounds)
+        threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
+        rounds = 1 if self.row_size else min(max(launch.paths // threads, 1), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES
         row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
         most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer)), _MOST_POSITIONS // layer)
@@ -262,11 +286,9 @@ class Runner:
         groups, origin = min(busy, tiling.most_groups), launch.origin + start
         rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
         outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
-        buffers = [*inputs, rows, outputs, driver.buffer(groups * tiling.group_bytes), driver.upload(report)]
-        (origin_high, origin_low), (seed_high, seed_low) = divmod(origin, 2**32), divmod(launch.seed, 2**32)
-        scalars = Scalars(
-            origin_low, origin_high, begin - start, end - start, seed_low, seed_high, tiling.rounds, busy, slots
-        )
+        buffers = [*inputs, rows, outputs, driver.scratch(groups * tiling.group_bytes), driver.upload(report)]
+        keys = round_keys((launch.seed & LOW, launch.seed >> 32))
+        scalars = Scalars(origin & LOW, origin >> 32, begin - start, end - start, tiling.rounds, busy, slots, 0, keys)
         driver.run_tiles(self.program, groups, buffers, scalars)
         if slots:
             driver.add_rows(self.program, rows, tiles, sums, wide)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+import ctypes
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,11 @@ from ..targets.layout import Kernel, Layout
 
 Floats = NDArray[np.float64]
 SMALLEST_BLOCK = 256 * BATCHES
+_view_of: Callable[[Any], Any] = ctypes.c_char.from_buffer  # several times quicker than `ndarray.ctypes`
+
+
+def address_of(numbers: Floats) -> int:
+    return ctypes.addressof(_view_of(numbers)) if numbers.size else 0
 
 
 class Inputs:
@@ -29,6 +35,7 @@ class Inputs:
             offsets.append((places[buffer.name].position, self.sizes[arena]))
             self.sizes[arena] += arguments[buffer.length.name] * buffer.width
         self.numbers = numbers = np.zeros(self.sizes[Space.INPUT])
+        self.address = address_of(numbers)
         for position, offset in offsets:
             numbers[position] = offset
         for name, argument in arguments.items():

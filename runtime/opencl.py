@@ -103,7 +103,7 @@ class _OpenClDriver(Driver):
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         rows, scratch = buffers[3], buffers[5]
         for count, piece in scalars.pieces(groups):
-            program[0].set_args(*buffers, *map(np.uint32, piece))
+            program[0].set_args(*buffers, *piece.words)
             program[1].set_args(
                 scratch, rows, *map(np.uint32, (piece.end, piece.rounds, piece.slots, piece.first_tile))
             )

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import DeviceError
-from ..ir.nodes import BATCHES, DERIVATIVE
+from ..ir.nodes import BATCHES
+from ..passes.adjoint import derivative_name
 from ..passes.totals import COUNT, SQUARES, VALUES
 from .launch import Floats, Launch
 
@@ -63,7 +64,7 @@ class Totals:
 
         With a `mix` of runs on the same draws as this one, it is of their weighted sum.
         """
-        name, size = f"{DERIVATIVE}{parameter or ''}", self.outputs * size
+        name, size = derivative_name(parameter or ""), self.outputs * size
         if name not in self.launch.inputs.places:
             return np.full(size, math.nan if error and self.paths == 1 else 0.0)
         if not mix and parameter not in per_path:

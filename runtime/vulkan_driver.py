@@ -16,7 +16,7 @@ from .glslang import compile_glsl
 from .gpu import Driver, Scalars
 
 BINDINGS = 7
-_PUSHED_BYTES = 40
+_PUSHED_BYTES = 116
 _STAGING_BYTES = 1 << 24
 _KEPT_BYTES = 1 << 28  # of spare buffers, which are used again as allocating is slow
 
@@ -141,18 +141,22 @@ class VulkanDriver(Driver):
             self.commands, vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
         )
         yield self.commands
-        # Make every write visible to later submissions, and to the host.
+        self.make_writes_visible()
+        vk.vkEndCommandBuffer(self.commands)
+        try:
+            vk.vkQueueSubmit(self.queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self.commands])], vk.VK_NULL_HANDLE)
+        finally:
+            vk.vkQueueWaitIdle(self.queue)
+
+    def make_writes_visible(self) -> None:
+        """To later commands, and to the host."""
+        vk = self.vk
         seen = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT | vk.VK_ACCESS_HOST_READ_BIT
         barrier = vk.VkMemoryBarrier(srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT, dstAccessMask=seen)
         stages = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
         vk.vkCmdPipelineBarrier(
             self.commands, stages, stages | vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, [barrier], 0, None, 0, None
         )
-        vk.vkEndCommandBuffer(self.commands)
-        try:
-            vk.vkQueueSubmit(self.queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self.commands])], vk.VK_NULL_HANDLE)
-        finally:
-            vk.vkQueueWaitIdle(self.queue)
 
     def transfer(self, source: Any, start: int, target: Any, offset: int, size: int) -> None:
         with self.submission() as commands:
@@ -205,6 +209,11 @@ class VulkanDriver(Driver):
             with self.submission() as commands:
                 vk.vkCmdBindPipeline(commands, point, program.handle)
                 vk.vkCmdBindDescriptorSets(commands, point, self.layout, 0, 1, self.sets, 0, None)
-                pushed = vk.ffi.new("uint32_t[]", [*piece])
-                vk.vkCmdPushConstants(commands, self.layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, _PUSHED_BYTES, pushed)
-                vk.vkCmdDispatch(commands, count, 1, 1)
+                for adding in (False, True):
+                    pushed, stage = (
+                        vk.ffi.new("uint32_t[]", [*piece.words.tolist(), adding]),
+                        vk.VK_SHADER_STAGE_COMPUTE_BIT,
+                    )
+                    vk.vkCmdPushConstants(commands, self.layout, stage, 0, _PUSHED_BYTES, pushed)
+                    vk.vkCmdDispatch(commands, count, 1, 1)
+                    self.make_writes_visible()

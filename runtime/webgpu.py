@@ -82,7 +82,7 @@ class _WebGpuDriver(Driver):
             ]
             self.bindings = self.device.create_bind_group_layout(entries=entries)
             self.layout = self.device.create_pipeline_layout(bind_group_layouts=[self.bindings])
-            self.scalars = self.device.create_buffer(size=48, usage=self.usage.UNIFORM | self.usage.COPY_DST)
+            self.scalars = self.device.create_buffer(size=128, usage=self.usage.UNIFORM | self.usage.COPY_DST)
 
     def allocate(self, size: int) -> Any:
         return self.device.create_buffer(
@@ -113,7 +113,7 @@ class _WebGpuDriver(Driver):
         entries = [{"binding": i, "resource": {"buffer": each}} for i, each in enumerate((*buffers, self.scalars))]
         bound = self.device.create_bind_group(layout=self.bindings, entries=entries)
         for count, piece in scalars.pieces(groups):
-            self.write(self.scalars, 0, np.array([*piece, 0, 0], np.uint32))
+            self.write(self.scalars, 0, piece.words)
             encoder = self.device.create_command_encoder()
             work = encoder.begin_compute_pass()
             work.set_pipeline(program)

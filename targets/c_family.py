@@ -34,6 +34,7 @@ from ..ir.nodes import (
     instructions,
     walk,
 )
+from ..ir.philox import ROUNDS
 from .layout import Kernel, Layout, local_buffers
 
 THREADS = 128  # in a work-group: the most that every Vulkan device allows
@@ -50,7 +51,9 @@ INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "lt": "<", "le": "<=", 
 INFIX |= {"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": ">>"}
 COMMON: Spellings = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in INFIX.items()},
-    **{name: name for name in ("path_low", "path_high", "seed_low", "seed_high")},
+    **{name: name for name in ("path_low", "path_high")},
+    # As arguments, these need no registers. A compiler that had to derive them would do so in every trip.
+    ("round_key", INT): "key{0}",
     ("min", INT): "min({0}, {1})",
     ("max", INT): "max({0}, {1})",
     "neg": "-{0}",
@@ -75,6 +78,7 @@ class Dialect:
     variable: str = "{type} {name} = {value};"
     array: str = "{type} {name}[{size}];"
     sum_array: str = "{type} {name}[{size}];"
+    argument: str = "unsigned {name}"  # a word of the launch
     cast: str = "({type})({value})"
     scratch_load: str = "SCRATCH({type}, {name}, {index})"
     scratch_store: str = "SCRATCH({type}, {name}, {index}) = {value};"
@@ -101,12 +105,13 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         batches=BATCHES,
         row_size=body.output_size,
         residents=_residents(function, real) if body.scratch else "",
+        keys=", ".join(dialect.argument.format(name=f"key{number}") for number in range(2 * ROUNDS)),
+        literals=", ".join(body.literals) or "0",
         fixed_inputs=FIXED_INPUTS,
         scratch_bytes=body.scratch_end,
     )
-    return Kernel(
-        function, layout, source, THREADS, body.checks, body.scratch, frozenset(body.input_types), wide, atomics
-    )
+    types = frozenset(body.input_types)
+    return Kernel(function, layout, source, THREADS, body.checks, body.scratch, types, wide, atomics, body.is_crowded)
 
 
 def _scalars(function: Function) -> int:
@@ -137,6 +142,7 @@ class _Body:
     ) -> None:
         self.layout, self.dialect, self.real, self.wide, self.atomics = layout, dialect, real, wide, atomics
         self.names: dict[Value, str] = {}
+        self.literals: dict[str, int] = {}
         self.checks: list[Instruction] = []
         self.scratch: list[tuple[Buffer, int]] = []
         self.scratch_end = "0" if atomics else "SUM_BYTES"
@@ -161,9 +167,9 @@ class _Body:
             )
         # What a path reads first from a fixed place in the inputs, its thread can read once.
         early = [each for each in function.body if isinstance(each, Instruction) and _reads_fixed_input(each)]
+        self.lines, lines = self.prologue, self.lines
         self.emit_block(list(early))
-        self.prologue += self.lines[len(self.lines) - len(early) :]
-        del self.lines[len(self.lines) - len(early) :]
+        self.lines = lines
         self.emit_block([each for each in function.body if each not in early])
 
     def name(self, value: Value) -> str:
@@ -178,6 +184,13 @@ class _Body:
             )
         text = "-2147483647 - 1" if value.type is INT and number == -(2**31) else repr(number)
         text += self.dialect.suffixes.get(value.type, "")
+        if (
+            self.atomics
+            and value.type is F64
+            and number.as_integer_ratio()[0].bit_length() > 21
+            and len(self.literals) < FIXED_INPUTS
+        ):
+            return f"LITERAL({self.literals.setdefault(text, len(self.literals))}, ({text}))"
         return f"({text})" if text.startswith("-") else text
 
     def cast(self, text: str, type: Type) -> str:

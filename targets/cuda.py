@@ -27,14 +27,16 @@ _FAST: Spellings = {
     ("fma", F32): "fmaf({0}, {1}, {2})",
     ("fma", F64): "fma({0}, {1}, {2})",
     ("fast_div", F32): "__fdividef({0}, {1})",
+    ("tame_div", F64): "tame_div({0}, {1})",
+    ("tame_sqrt", F64): "tame_sqrt({0})",
     ("min", F32): "leastf({0}, {1})",
     ("max", F32): "mostf({0}, {1})",
     ("exp", F32): "__expf({0})",
     ("log", F32): "__logf({0})",
     ("sigmoid", F32): "__fdividef(1.0f, 1.0f + __expf(-{0}))",
     ("draw_radius", F32): "draw_radiusf({0})",
-    ("draw_cosine", F32): "-__cosf(draw_anglef({0}))",
-    ("draw_sine", F32): "-__sinf(draw_anglef({0}))",
+    ("draw_cosine", F32): "__cosf(draw_anglef({0}))",
+    ("draw_sine", F32): "__sinf(draw_anglef({0}))",
 }
 _TYPES = {BOOL: "bool", INT: "int", WORD: "unsigned", F32: "float", F64: "double"}
 

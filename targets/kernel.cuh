@@ -43,10 +43,28 @@ DEVICE float leastf(float a, float b) { return b != b || b < a ? b : a; }
 DEVICE float mostf(float a, float b) { return b != b || b > a ? b : a; }
 #endif
 
+// The usual division and root check for rare operands, and their branches keep apart work that could overlap.
+#if FP64 && defined(__CUDA_ARCH__)
+DEVICE double tame_div(double a, double b) {
+  double inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+  const double error = fma(-b, inverse, 1.0), ratio = a * inverse;
+  return fma(ratio, fma(error, error, error), ratio);
+}
+DEVICE double tame_sqrt(double x) {
+  double inverse;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+  const double root = x * inverse, error = fma(-root, inverse, 1.0);
+  return fma(root * error, fma(error, 0.375, 0.5), root);
+}
+#else
+#define tame_div(a, b) ((a) / (b))
+#define tame_sqrt sqrt
+#endif
+
 // The hardware's logarithm may stray above 0 just below 1.
 DEVICE float draw_radiusf(float word) { return sqrtf(fabsf(1.38629436f * __log2f(fmaf(word, 0x1p-32f, 0x1p-33f)))); }
-// Half a turn less than the draw's angle: the hardware's sine is accurate within [-pi, pi].
-DEVICE float draw_anglef(float word) { return fmaf(word, 6.28318531f * 0x1p-32f, -3.14159265f); }
+DEVICE float draw_anglef(float word) { return word * (6.28318531f * 0x1p-32f); }
 
 #if ATOMICS
 // Adds up each staged slot over the threads, in a fixed order.
@@ -72,7 +90,14 @@ static __device__ __noinline__ void add_staged(
   if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
   if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
 // Shared memory has no atomic sum of reals, and a loop of compare-and-swap there is slower than this.
+#ifdef __CUDA_ARCH__
+// A predicate, since a branch would keep the trips of an unrolled loop from overlapping.
+#define SCATTER(slot, value) \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p red.global.add.f64 [%0], %1;}" \
+               :: "l"(row + (slot)), "d"((wide)value), "r"((unsigned)(value != 0)))
+#else
 #define SCATTER(slot, value) if (value != 0) atomicAdd(row + (slot), (wide)value)
+#endif
 
 // Atomic sums to one slot wait for each other, so a warp whose threads all have the same slot adds its terms first.
 DEVICE real merged(int slot, real term) {
@@ -93,12 +118,16 @@ DEVICE real merged(int slot, real term) {
 // Instructions take their operands straight from constant memory, so these need no registers.
 __constant__ double fixed_f64[$fixed_inputs];
 __constant__ float fixed_f32[$fixed_inputs];
+// Written into an instruction, an fp64 number takes two more to assemble.
+__constant__ double literals[] = {$literals};
+#define LITERAL(position, number) literals[position]
 // What the reverse sweep stores would push the path's arrays out of the cache.
 #define READ_ONCE(place) __ldcs(&place)
 #define WRITE_ONCE(place, value) __stcs(&place, value)
 #else
 #define fixed_f64 inputs_wide
 #define fixed_f32 inputs_f32
+#define LITERAL(position, number) number
 #define READ_ONCE(place) place
 #define WRITE_ONCE(place, value) place = value
 #endif
@@ -120,8 +149,8 @@ extern "C" __global__ void __launch_bounds__(THREADS$residents) run_paths(
     IN_GLOBAL const wide_input *__restrict__ inputs_wide, IN_GLOBAL const float *__restrict__ inputs_f32,
     IN_GLOBAL const int *__restrict__ inputs_i32, IN_GLOBAL wide *rows, IN_GLOBAL wide *outputs,
     IN_GLOBAL char *scratch, IN_GLOBAL unsigned *failure, unsigned origin_low, unsigned origin_high, unsigned begin,
-    unsigned end, unsigned seed_low, unsigned seed_high, unsigned rounds, unsigned tiles, unsigned slots,
-    unsigned first_tile) {
+    unsigned end, unsigned rounds, unsigned tiles, unsigned slots, unsigned first_tile,
+    $keys) {
 #if ATOMICS
   __shared__ wide staged[STAGED * THREADS];
   __shared__ int staged_slots[STAGED];

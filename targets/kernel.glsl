@@ -14,11 +14,13 @@ layout(std430, binding = 1) readonly buffer Singles { float inputs_f32[]; };
 layout(std430, binding = 2) readonly buffer Integers { int inputs_i32[]; };
 layout(std430, binding = 3) buffer Rows { wide rows[]; };
 layout(std430, binding = 4) buffer Outputs { wide outputs[]; };
-layout(std430, binding = 5) coherent buffer Scratch { uint scratch[]; };
+layout(std430, binding = 5) buffer Scratch { uint scratch[]; };
 // The lowest failing position, the check of some failing path, whether the driver cut a loop short, and the paths finished.
 layout(std430, binding = 6) coherent buffer Failure { uint failure[]; };
 layout(push_constant) uniform Launch {
-  uint origin_low, origin_high, begin, end, seed_low, seed_high, rounds, tiles, slots, first_tile;
+  uint origin_low, origin_high, begin, end, rounds, tiles, slots, first_tile;
+  uint $keys;
+  bool adding;  // a second dispatch adds up the threads' sums, so that scratch memory need not be coherent
 };
 
 // Threads interleave their scratch memory, so that neighbours touch neighbouring addresses.
@@ -103,10 +105,8 @@ $lines
   return NO_FAILURE;
 }
 
-void main() {
+void run_tile(uint first) {
   thread = gl_GlobalInvocationID.x;
-  uint tile = first_tile + gl_WorkGroupID.x;
-  uint first = tile / BATCHES * rounds * THREADS * BATCHES + tile % BATCHES;
   uint position = first + gl_LocalInvocationID.x * BATCHES, finished = 0u;
   for (int i = 0; position < end && i < int(slots); i++) STAGE(i, wide(0));
 $prologue
@@ -123,8 +123,9 @@ $open_sums
   }
   if (finished > 0u) atomicAdd(failure[3], finished);
 $close_sums
-  memoryBarrierBuffer();
-  barrier();
+}
+
+void add_threads(uint tile, uint first) {
   for (uint i = gl_LocalInvocationID.x; i < slots; i += THREADS) {
     wide total = wide(0);
     for (uint peer = 0u; peer < THREADS && first + peer * BATCHES < end; peer++) {
@@ -133,6 +134,13 @@ $close_sums
     }
     rows[tile * slots + i] = total;
   }
+}
+
+void main() {
+  uint tile = first_tile + gl_WorkGroupID.x;
+  uint first = tile / BATCHES * rounds * THREADS * BATCHES + tile % BATCHES;
+  if (adding) add_threads(tile, first);
+  else run_tile(first);
   // Mesa's software driver silently ends every loop after 65,535 trips in all. This loop then ends early too.
   uint trips = 0u;
   for (uint bits = rounds << 2; bits > 0u; bits >>= 1) trips++;

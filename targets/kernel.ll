@@ -14,6 +14,7 @@
 ; Only with a frame pointer does LLVM align the stack for the vectors that it spills.
 define void @kernel(ptr %launch, ptr %accumulators, ptr %failure) nounwind "frame-pointer"="all" {
 entry:
+$enter
   %fields = load %Launch, ptr %launch
   %inputs = extractvalue %Launch %fields, 0
   %sums = extractvalue %Launch %fields, 1
@@ -105,6 +106,7 @@ failed:
   br label %done
 
 done:
+$leave
   ret void
 }
 

@@ -5,8 +5,9 @@ const BATCHES = ${batches}u;
 const NO_FAILURE = 0xFFFFFFFFu;
 
 struct Launch {
-  origin_low: u32, origin_high: u32, begin: u32, end: u32, seed_low: u32, seed_high: u32,
-  rounds: u32, tiles: u32, slots: u32, first_tile: u32, zero: u32,
+  origin_low: u32, origin_high: u32, begin: u32, end: u32, rounds: u32, tiles: u32, slots: u32, first_tile: u32,
+  $keys,
+  zero: u32,
 }
 
 @group(0) @binding(0) var<storage, read> inputs_wide: array<u32>;  // the halves of the fp64 inputs
@@ -73,8 +74,6 @@ $sums
 fn run_path(position: u32) -> u32 {
   let path_low = launch.origin_low + position;
   let path_high = launch.origin_high + u32(path_low < launch.origin_low);
-  let seed_low = launch.seed_low;
-  let seed_high = launch.seed_high;
   let output_row = i32(position - launch.begin) * $row_size;
 $prologue
 $lines

@@ -62,6 +62,7 @@ class Kernel:
     input_types: frozenset[Type] = frozenset()  # the copies of the inputs that it reads
     wide: Type = F64  # of its sums and outputs
     atomics: bool = True  # if not, each thread needs scratch memory for its own sums too
+    reads_fixed: bool = False  # whether it reads its first inputs from constant memory
 
 
 def local_buffers(instructions: Iterable[Instruction]) -> list[Buffer]:

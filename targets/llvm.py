@@ -35,7 +35,15 @@ from .llvm_memory import Memory
 from .llvm_text import Shape, flatten
 from .llvm_values import Mask, Registers, Values, Vectors
 
-_WORD_LANES = 16
+# An Intel CPU takes over a hundred cycles to make a subnormal number, and in fp32 a fading product makes many.
+_FLUSH = """  %modes = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %modes)
+  %usual_modes = load i32, ptr %modes
+  %flushing = or i32 %usual_modes, 32768
+  store i32 %flushing, ptr %modes
+  call void @llvm.x86.sse.ldmxcsr(ptr %modes)"""
+_RESTORE = """  store i32 %usual_modes, ptr %modes
+  call void @llvm.x86.sse.ldmxcsr(ptr %modes)"""
 
 
 def native_ops(strict: bool, host: bool) -> frozenset[tuple[str, Type]]:
@@ -67,6 +75,8 @@ def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
         width=emitter.width,
         groups=BATCHES // emitter.width,
         batches=BATCHES,
+        enter=_FLUSH if vectors.flushes else "",
+        leave=_RESTORE if vectors.flushes else "",
     )
     return Kernel(function, layout, source, emitter.width, emitter.checks, emitter.memory.scratch)
 
@@ -125,7 +135,7 @@ class _Emitter(Values):
                 self.define(instruction.result, [])
             else:
                 self.emit_instruction(instruction, None)
-        together = max(1, _WORD_LANES // self.vector.lanes)
+        together = max(1, (32 if self.register_class == "v" else 16) // self.vector.lanes)
         for first in range(0, self.registers, together):
             for instruction, result in vectors:
                 columns = zip(*(self.get(each, self.vector)[first : first + together] for each in instruction.operands))

@@ -25,6 +25,7 @@ class Vectors:
     registers: int
     mask: str  # the type of a lane of a mask
     register_class: str  # their name in inline assembly, if it is known
+    flushes: bool  # whether results too small to be normal become zero, on x86
 
 
 class Values(Writer):

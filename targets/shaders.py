@@ -17,6 +17,8 @@ def _for_reals(*types: Type) -> Spellings:
     binary = {"copysign": "with_sign", "div": "divide", "ordered": "ordered", "ne": "differ", "eq": "!differ"}
     binary |= {"min": "least", "max": "most"}
     return {
+        **{("tame_div", type): "{0} / {1}" for type in types},
+        **{("tame_sqrt", type): "sqrt({0})" for type in types},
         **{(name, type): f"{call}({{0}})" for name, call in unary.items() for type in types},
         **{(name, type): f"{call}({{0}}, {{1}})" for name, call in binary.items() for type in types},
     }
@@ -26,15 +28,15 @@ _FAST: Spellings = {("fma", F32): "fma({0}, {1}, {2})", ("fast_div", F32): "{0} 
 # `precise` does not reach into fma, and Mesa then regroups a chain of them, which loses bits that fp64 must keep.
 _FAST_FP64: Spellings = {("fma", F64): "fma({0}, {1}, hidden({2}))"}
 # As in kernel.cuh.
-_ANGLE = "fma({0}, 1.46291808e-9f, -3.14159265f)"
+_ANGLE = "{0} * 1.46291808e-9f"
 _HARDWARE: Spellings = {
     ("sqrt", F32): "sqrt({0})",
     ("exp", F32): "exp({0})",
     ("log", F32): "logarithm({0})",
     ("sigmoid", F32): "1.0f / (1.0f + exp(-{0}))",
     ("draw_radius", F32): "sqrt(abs(1.38629436f * log2(fma({0}, 2.32830644e-10f, 1.16415322e-10f))))",
-    ("draw_cosine", F32): f"-cos({_ANGLE})",
-    ("draw_sine", F32): f"-sin({_ANGLE})",
+    ("draw_cosine", F32): f"cos({_ANGLE})",
+    ("draw_sine", F32): f"sin({_ANGLE})",
 }
 _WHOLE: Spellings = {
     **COMMON,
@@ -53,6 +55,7 @@ def glsl_dialect(strict: bool, hardware: bool) -> Dialect:
         {**_WHOLE, **_for_reals(F32, F64), **({} if strict else _FAST | _FAST_FP64), **(_HARDWARE if hardware else {})},
         suffixes={F32: "f", F64: "lf", WORD: "u"},
         constant="precise {type} {name} = {value};",  # no fusing or reordering but the IR's own
+        argument="{name}",
         cast="{type}({value})",
         scratch_load="load_{type}({name}, {index})",
         scratch_store="store_{type}({name}, {index}, {value});",
@@ -70,6 +73,7 @@ def wgsl_dialect(strict: bool, hardware: bool) -> Dialect:
         {
             **_WHOLE,
             **shifts,
+            ("round_key", INT): "launch.key{0}",
             "select": "select({2}, {1}, {0})",
             **_for_reals(F32),
             **(hidden if strict else _FAST),
@@ -79,6 +83,7 @@ def wgsl_dialect(strict: bool, hardware: bool) -> Dialect:
         variable="var {name}: {type} = {value};",
         array="var {name}: array<{type}, {size}>;",
         sum_array="var<private> {name}: array<{type}, {size}>;",
+        argument="{name}: u32",
         cast="{type}({value})",
         scratch_load="load_{type}({name}, {index})",
         scratch_store="store_{type}({name}, {index}, {value});",

@@ -38,8 +38,10 @@ static void **b;
 static unsigned *s, running;
 
 static void run_thread() {
-  run_paths((double *)b[0], (float *)b[1], (int *)b[2], (double *)b[3], (double *)b[4], (char *)b[5], (unsigned *)b[6],
-            s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7], s[8], s[9]);
+  []<size_t... i>(std::index_sequence<i...>) {
+    run_paths((double *)b[0], (float *)b[1], (int *)b[2], (double *)b[3], (double *)b[4], (char *)b[5], (unsigned *)b[6],
+              s[i]...);
+  }(std::make_index_sequence<28>());
   running--;
 }
 

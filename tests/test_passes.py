@@ -23,6 +23,7 @@ from nablajit.passes.checks import Truster, group_checks
 from nablajit.passes.common_subexpressions import share_subexpressions
 from nablajit.passes.dead_code import remove_dead_code
 from nablajit.passes.draws import expand_draws
+from nablajit.passes.early_loads import load_early
 from nablajit.passes.expand import expand_ops
 from nablajit.passes.flatten import flatten_branches
 from nablajit.passes.fold import fold
@@ -69,6 +70,7 @@ PASSES = {
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
+    "early_loads": load_early,
     "expand": lambda function: expand_ops(function, ()),
     "flatten": flatten_branches,
     "fold": fold,

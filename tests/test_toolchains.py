@@ -138,7 +138,7 @@ class ShimDriver(Driver):
 
     def run_tiles(self, library, groups, buffers, scalars):
         pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
-        library.launch(groups, pointers, (ctypes.c_uint32 * len(scalars))(*scalars))
+        library.launch(groups, pointers, np.ctypeslib.as_ctypes(scalars.words))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the shim uses ucontext")

@@ -17,7 +17,7 @@ from .objects import Scalar, Size
 from .trace import refuse, require, trace
 
 _RANKS = (BOOL, INT, F64)
-_CHECKED = {"add": (ops.ADD, ops.ADD_FITS), "sub": (ops.SUB, ops.SUB_FITS), "mul": (ops.MUL, ops.MUL_FITS)}
+_CHECKED = {op.name: (op, fits) for op, fits in ops.FITS.items()}
 _BITWISE = {"and_": ops.AND, "or_": ops.OR, "xor": ops.XOR}
 _COMPARISONS = {"lt": ops.LT, "le": ops.LE, "gt": ops.LT, "ge": ops.LE, "eq": ops.EQ, "ne": ops.NE}
 _OVERFLOW = "an integer has overflowed: along a path, integers have 32 bits"

@@ -148,7 +148,7 @@ SIGN: Op = Op(
 
 
 def _draw_part(name: str, of_unit: Callable[[Any], Any], expand: Callable[[Value], Value]) -> Op:
-    """A factor of the Box-Muller transform, from a random word that has been converted to a real."""
+    """A factor of the Box-Muller transform, from a random word as a real. That of an angle is signed."""
     return Op(
         name, "r>r", _in_double(lambda word: of_unit(np.minimum((word + 0.5) / 2**32, 1))), expand=expand, cost=20
     )

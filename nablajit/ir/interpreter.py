@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import ops
 from .nodes import BATCHES, F32, Block, Buffer, Constant, Function, If, Instruction, Loop, Space, Type, Value
-from .philox import LOW, draw_block, philox
+from .philox import LOW, draw_block, philox, round_keys
 
 
 class PathFailed(Exception):
@@ -136,6 +136,8 @@ class Interpreter:
         elif op is ops.PICK:
             counter = (0, len(ops.DRAWS), self.paths & LOW, self.paths >> 32)
             values[result] = philox(counter, (self.seed & LOW, self.seed >> 32))[0].astype(np.uint32)
+        elif op is ops.ROUND_KEY:
+            values[result] = np.uint32(round_keys((self.seed & LOW, self.seed >> 32))[operands[0]])
         elif isinstance(result, Buffer):
             values[result] = np.zeros((int(values[result.length]) * result.width, len(self.lanes)), result.type.scalar)
         else:

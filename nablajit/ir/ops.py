@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .nodes import INT, WORD, Value, active_builder
+from . import philox
+from .nodes import INT, WORD, Value, active_builder, literal
 from .op import Gate, Op
 
 
@@ -50,6 +51,10 @@ SQRT: Op = Op(
     spellings=(math.sqrt, np.sqrt),
     cost=6,
 )
+# For operands and results that are far from overflow, and positive where they divide or have a root.
+# A target may refine its hardware's estimate for these, and be an ulp out.
+TAME_DIV: Op = Op("tame_div", "rr>r", np.divide, expand=lambda a, b: a / b, cost=6)
+TAME_SQRT: Op = Op("tame_sqrt", "r>r", np.sqrt, expand=SQRT, cost=6)
 FLOOR: Op = Op("floor", "r>r", np.floor, spellings=(np.floor,))
 RINT: Op = Op("rint", "r>r", np.rint, spellings=(np.rint,))
 COPYSIGN: Op = Op(
@@ -168,6 +173,7 @@ MODULO: Op = Op(
 ADD_FITS: Op = _fits("add_fits", np.add, lambda a, b: ((a ^ (a + b)) & (b ^ (a + b))) >= 0)
 SUB_FITS: Op = _fits("sub_fits", np.subtract, lambda a, b: ((a ^ b) & (a ^ (a - b))) >= 0)
 MUL_FITS: Op = _fits("mul_fits", np.multiply, _product_fits)
+FITS = {ADD: ADD_FITS, SUB: SUB_FITS, MUL: MUL_FITS}
 WITHIN: Op = Op(
     "within",  # 0 <= index < length, for a length that is not negative
     "ii>b",
@@ -231,3 +237,11 @@ PATH_LOW: Op = Op("path_low", ">w", varies=True)
 PATH_HIGH: Op = Op("path_high", ">w", varies=True)
 SEED_LOW: Op = Op("seed_low", ">w")
 SEED_HIGH: Op = Op("seed_high", ">w")
+
+
+def _round_key(number: Value) -> Value:
+    position = int(literal(number))
+    return (SEED_LOW, SEED_HIGH)[position % 2]() + philox.round_keys((0, 0))[position]
+
+
+ROUND_KEY: Op = Op("round_key", "i>w", expand=_round_key)  # a word of `philox.round_keys`, by its constant number

@@ -14,11 +14,15 @@ KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 LOW = 0xFFFFFFFF
 
 
+def round_keys(key: Sequence[int]) -> list[int]:
+    """Two words for each round, of which the first two are the key itself."""
+    return [(word + step * increment) & LOW for step in range(ROUNDS) for word, increment in zip(key, KEY_STEPS)]
+
+
 def philox(counter: Sequence[Any], key: Sequence[int]) -> list[Any]:
     """The four words for a counter of four: Python integers, or uint64 arrays of them."""
-    a, b, c, d = counter
-    for step in range(ROUNDS):
-        first, second = ((word + step * increment) & LOW for word, increment in zip(key, KEY_STEPS))
+    (a, b, c, d), keys = counter, round_keys(key)
+    for first, second in zip(keys[::2], keys[1::2]):
         left, right = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
         a, b, c, d = (right >> 32) ^ b ^ first, right & LOW, (left >> 32) ^ d ^ second, left & LOW
     return [a, b, c, d]

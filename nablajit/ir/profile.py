@@ -20,6 +20,8 @@ class Profile:
     draw_ring: bool
     # The bytes of stored values that one path may use before the adjoint turns to checkpoints.
     store_budget: int
+    # Whether a load of what was stored waits long enough to be worth starting early.
+    slow_memory: bool = False
     expand_draws: bool = True
     # Without fp64, a work-group's sums are in fp32, and what must keep fp64 is emulated.
     fp64: bool = True

@@ -55,11 +55,6 @@ def _log_of_mantissa(f: Value) -> Value:
     return FMA(s, FMA(z, polynomial(z, LOG[f.type]), -f), f)
 
 
-def log_of_normal(x: Value) -> Value:
-    """log(x) for a positive normal number."""
-    return FMA(EXPONENT(x), math.log(2), _log_of_mantissa(MANTISSA(x) - 1))
-
-
 def log(x: Value) -> Value:
     exponent, f = _split(x)
     high, low = LN_2[x.type]

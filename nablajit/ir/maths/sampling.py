@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import math
+
 from .. import philox
-from ..nodes import F32, WORD, Type, Value, constant
-from ..ops import CONVERT, EQ, FMA, MIN, MUL_HIGH, PATH_HIGH, PATH_LOW, RINT, SEED_HIGH, SEED_LOW, SELECT, SQRT
+from ..nodes import F32, INT, WORD, Type, Value, constant
+from ..ops import (
+    CONVERT,
+    COPYSIGN,
+    EXPONENT,
+    FMA,
+    MANTISSA,
+    MIN,
+    MUL_HIGH,
+    PATH_HIGH,
+    PATH_LOW,
+    ROUND_KEY,
+    TAME_DIV,
+    TAME_SQRT,
+)
 from .arithmetic import call, polynomial
-from .coefficients import COS_PI, SIN_PI
-from .exponential import log_of_normal
+from .coefficients import COS_PI, LOG, SIN_PI
 
 
 def words(kind: int, block: Value) -> tuple[Value, Value, Value, Value]:
@@ -17,8 +31,7 @@ def words(kind: int, block: Value) -> tuple[Value, Value, Value, Value]:
     c, d = PATH_LOW(), PATH_HIGH()
     left, right = philox.MULTIPLIERS
     for step in range(philox.ROUNDS):
-        first = SEED_LOW() + (step * philox.KEY_STEPS[0] & philox.LOW)
-        second = SEED_HIGH() + (step * philox.KEY_STEPS[1] & philox.LOW)
+        first, second = ROUND_KEY(2 * step), ROUND_KEY(2 * step + 1)
         a, b, c, d = MUL_HIGH(c, right) ^ (b ^ first), c * right, MUL_HIGH(a, left) ^ (d ^ second), a * left
     return a, b, c, d
 
@@ -29,7 +42,9 @@ def uniform(word: Value, type: Type) -> Value:
 
 
 def normal_pair(radius_word: Value, angle_word: Value, type: Type) -> tuple[Value, Value]:
-    radius, angle = call("draw_radius", CONVERT(radius_word, type=type)), CONVERT(angle_word, type=type)
+    radius = call("draw_radius", CONVERT(radius_word, type=type))
+    # Read as signed, a word gives the same angle to within a whole turn, and converts faster.
+    angle = CONVERT(CONVERT(angle_word, type=INT), type=type)
     return radius * call("draw_cosine", angle), radius * call("draw_sine", angle)
 
 
@@ -38,20 +53,24 @@ def _unit(word: Value) -> Value:
 
 
 def radius(word: Value) -> Value:
-    return SQRT(-2 * log_of_normal(_unit(word)))
+    unit = _unit(word)
+    s = TAME_DIV(MANTISSA(unit) - 1, MANTISSA(unit) + 1)
+    series = polynomial(s * s, [-2 * term for term in (2, *LOG[word.type])])
+    # In fp32 a uniform can round to 1, and the tiny term keeps its root tame.
+    return TAME_SQRT(FMA(EXPONENT(unit), -2 * math.log(2), FMA(s, series, 2.0**-100)))
 
 
 def _half_turns(word: Value) -> tuple[Value, Value]:
-    """The angle, less the nearest whole number of half turns; and whether that number is odd."""
+    """The angle, within a half turn of 0; and what its size lacks of a quarter turn."""
     angle = FMA(word, 2.0**-31, 2.0**-32)
-    return angle - RINT(angle), EQ(RINT(angle), 1.0)
+    return angle, 0.5 - abs(angle)
 
 
 def cosine(word: Value) -> Value:
-    rest, odd = _half_turns(word)
-    return SELECT(odd, -1.0, 1.0, type=word.type) * polynomial(rest * rest, COS_PI[word.type])
+    _, rest = _half_turns(word)
+    return rest * polynomial(rest * rest, SIN_PI[word.type])
 
 
 def sine(word: Value) -> Value:
-    rest, odd = _half_turns(word)
-    return SELECT(odd, -1.0, 1.0, type=word.type) * rest * polynomial(rest * rest, SIN_PI[word.type])
+    angle, rest = _half_turns(word)
+    return COPYSIGN(polynomial(rest * rest, COS_PI[word.type]), angle)
