@@ -15,8 +15,8 @@ def asian(spot, strike, vol, rate, maturity, steps=252):
     return math.exp(-rate * maturity) * max(total / steps - strike, 0)
 
 
-result = asian(spot=100, strike=100, vol=0.2, rate=0.03, maturity=1)
-print(result)
-print(
-    f"{result.paths / result.seconds / 1e6:.2f} million paths of 252 steps a second, with {len(result.greeks)} Greeks"
-)
+if __name__ == "__main__":
+    result = asian(spot=100, strike=100, vol=0.2, rate=0.03, maturity=1)
+    print(result)
+    rate = result.paths / result.seconds / 1e6
+    print(f"{rate:.2f} million paths of 252 steps a second, with {len(result.greeks)} Greeks")

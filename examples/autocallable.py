@@ -41,5 +41,6 @@ def autocallable(market, dates, coupon, coupon_level=0.8, knock_in=0.6):
     return Outcome(paid + discount * (worst if worst < knock_in else 1), now)
 
 
-market = Market(vols=np.array([0.2, 0.25, 0.3]), correlation=0.5 + 0.5 * np.eye(3), rate=0.03)
-print(autocallable(market, dates=[0.5, 1, 1.5, 2, 2.5, 3], coupon=0.04))
+if __name__ == "__main__":
+    market = Market(vols=np.array([0.2, 0.25, 0.3]), correlation=0.5 + 0.5 * np.eye(3), rate=0.03)
+    print(autocallable(market, dates=[0.5, 1, 1.5, 2, 2.5, 3], coupon=0.04))

@@ -2,56 +2,57 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
+from .derivatives import Derivatives
 from .errors import warn
 from .frontend.structure import Resident, integer_names
-from .frontend.tracer import Path
 from .gammas import Gammas
 from .options import DEFAULT_PATHS, device_of
+from .progress import Progress
 from .result import Run
 from .runtime.diagnosis import explain
-from .runtime.launch import Floats
 from .runtime.program import Failure, Job
-from .runtime.totals import Totals
 from .specialisation import Compiled
 
 if TYPE_CHECKING:
     from .payoff import Payoff
 
 _NUMBERS = frozenset((float, int, np.float64, np.int64))
-_MOST_KEPT_NUMBERS = 1 << 13
-
-
-class _Derivatives:
-    """See `Run.derivatives`. A small run's batch sums are kept, so that it pays only for the numbers that are read."""
-
-    def __init__(self, totals: Totals, per_path: frozenset[str], certain: bool) -> None:
-        self.totals: Totals | None = totals
-        self.per_path, self.certain = per_path, certain
-        self.known: dict[tuple[Path, ...], Any] = {}
-
-    def __call__(self, error: int, *sources: Input) -> Floats:
-        if self.totals and len(sources) == 1:
-            numbers = self.totals.greek(sources[0].parameter, sources[0].size, self.per_path, bool(error))
-        else:
-            numbers = self.known[tuple(source.path for source in sources)][error]
-        return np.zeros_like(numbers) if error and self.certain else numbers
-
-    def work_out(self, sources: list[Input]) -> None:
-        self.known |= {(each.path,): (self(0, each), self(1, each)) for each in sources}
-        self.totals = None
+_FEWEST_WATCHED_PATHS = 1024  # a smaller call may be timed in microseconds
 
 
 class Call:
+    """As a context, it closes its progress bar, and turns a failed path into the exception that the user sees."""
+
+    progress: Progress | None = None
+
     def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         self.payoff = payoff
         self.arguments, self.options = payoff._bind(arguments, keywords)
         self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
         self.traced = self.specialisation.traced
+
+    def __enter__(self) -> Call:
+        wanted, paths = self.options["progress"], self.options["paths"] or DEFAULT_PATHS
+        if wanted is True or (wanted and paths >= _FEWEST_WATCHED_PATHS):
+            self.progress = Progress(self.payoff.__name__, wanted is True)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self.progress:
+            self.progress.close()
+        if isinstance(error, Failure):
+            raise self.explained(error) from None
+
+    def with_options(self, **options: Any) -> Call:
+        other = copy.copy(self)
+        other.options = {**self.options, **options}
+        return other
 
     def require_known_greeks(self) -> None:
         for option in ("greeks", "gammas"):
@@ -87,9 +88,7 @@ class Call:
         estimate = compiled.total([job])
         (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
         errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings
-        derivatives = _Derivatives(totals, per_path, self.is_certain)
-        if totals.launch.sums.size + totals.launch.inputs.numbers.size > _MOST_KEPT_NUMBERS:
-            derivatives.work_out(sources)
+        derivatives = Derivatives(totals, per_path, self.is_certain, sources)
         if twice:
             gammas = Gammas(compiled, self.specialisation.survey_of_values(compiled), job, estimate)
             for by in leaves(twice):
@@ -104,6 +103,7 @@ class Call:
             seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
         for warning in dict.fromkeys(warnings) if warnings else ():
             warn(warning)
+        derivatives.settle()
         errors, precision = np.zeros_like(errors) if derivatives.certain else errors, self.options["precision"]
         return Run(
             job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, derivatives
@@ -120,7 +120,7 @@ class Call:
         paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
         if options["first_path"] + paths > 2**64:
             raise ValueError("first_path + paths must not pass 2**64")
-        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"])
+        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"], self.progress)
 
     @property
     def is_certain(self) -> bool:
@@ -128,8 +128,7 @@ class Call:
 
     def explained(self, failure: Failure) -> BaseException:
         labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
-        return explain(
-            failure,
-            labels,
-            lambda path: self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path),
-        )
+        return explain(failure, labels, self.replay)
+
+    def replay(self, path: int) -> Any:
+        return self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,12 @@ class Gammas:
 
     def converged(self, parameter: str, element: int, own: float, inputs: Sequence[Input]) -> Mix:
         """Halve the step until that changes no gamma by more than noise, or by enough to matter."""
-        step = self.first_step(parameter, element, max(own, _LEAST_SIZE))
+        step = first_step(
+            self.centre,
+            lambda step: self.survey(self.bumped(parameter, element, step)),
+            max(own, _LEAST_SIZE),
+            ~self.certain,
+        )
         short = self.difference(parameter, element, step, self.job.paths)
         while True:
             step, long = step / 2, short
@@ -93,20 +99,21 @@ class Gammas:
         self.warnings += estimate.warnings if paths == self.job.paths else []
         return list(zip((0.5 / step, -0.5 / step), estimate.totals))
 
-    def first_step(self, parameter: str, element: int, size: float) -> float:
-        """The longest step that moves the paths' values by a small share of their spread, and makes none fail."""
-        step, centre = _power_of_two(_LONGEST_STEP * size), self.centre
-        while step > _SHORTEST_STEP * size:
-            sides = [self.survey(self.bumped(parameter, element, sign * step)) for sign in (1, -1)]
-            if any((centre.sound & ~side.sound).any() for side in sides):
-                step /= 16
-                continue
-            moves = sum(abs(side.values - centre.values)[centre.sound].sum(axis=0) for side in sides) / 2
-            move = float((moves / max(centre.sound.sum(), 1) / centre.scales)[~self.certain].max())
-            if move <= _MOST_MOVE:
-                return step
-            step = _power_of_two(step * _MOST_MOVE / move)
-        return _power_of_two(_SHORTEST_STEP * size)
+
+def first_step(centre: Survey, moved: Callable[[float], Survey], size: float, outputs: Any = slice(None)) -> float:
+    """The longest step that moves the paths' values by a small share of their spread, and makes none fail."""
+    step = _power_of_two(_LONGEST_STEP * size)
+    while step > _SHORTEST_STEP * size:
+        sides = [moved(sign * step) for sign in (1, -1)]
+        if any((centre.sound & ~side.sound).any() for side in sides):
+            step /= 16
+            continue
+        moves = sum(abs(side.values - centre.values)[centre.sound].sum(axis=0) for side in sides) / 2
+        move = float((moves / max(centre.sound.sum(), 1) / centre.scales)[outputs].max())
+        if move <= _MOST_MOVE:
+            return step
+        step = _power_of_two(step * _MOST_MOVE / move)
+    return _power_of_two(_SHORTEST_STEP * size)
 
 
 def _power_of_two(step: float) -> float:

@@ -81,6 +81,12 @@ def _target(name: str, value: Any) -> str:
     return value
 
 
+def _progress(name: str, value: Any) -> bool | str:
+    if not isinstance(value, bool | np.bool_) and not (isinstance(value, str) and value == "auto"):
+        raise ValueError(f'{name} must be "auto", True or False, not {value!r}')
+    return value if isinstance(value, str) else bool(value)
+
+
 def _only(*available: Any) -> Callable[[str, Any], Any]:
     def check(name: str, value: Any) -> Any:
         if name in CHOICES:
@@ -107,7 +113,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "sampler": _only("philox"),
     "threads": _whole(1, 2**16),
     "executor": _only(),
-    "progress": _only("auto", False),
+    "progress": _progress,
 }
 
 

@@ -9,7 +9,7 @@ import textwrap
 import threading
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -21,11 +21,13 @@ from .frontend.intrinsics import is_on_path, on_path
 from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
 from .frontend.tracer import trace_payoff
-from .inspection import Inspection
 from .options import DEFAULTS, path_number, with_options
 from .result import Result, Results
-from .runtime.program import Failure
 from .specialisation import Specialisation
+
+if TYPE_CHECKING:
+    from .inspection import Inspection
+    from .validation import Report
 
 _MOST_SPECIALISATIONS = 64
 
@@ -55,20 +57,14 @@ class Payoff:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_on_path():  # inside another payoff's replay
             return self.__wrapped__(*arguments, **keywords)
-        call = Call(self, arguments, keywords)
-        try:
+        with Call(self, arguments, keywords) as call:
             run = call.run()
-        except Failure as failure:
-            raise call.explained(failure) from None
         return map_outputs(call.traced.outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
-        call = Call(self, arguments, keywords)
-        try:
+        with Call(self, arguments, keywords) as call:
             rows = call.compiled(sampling=True).ready().sample(call.job(once_if_certain=False))
-        except Failure as failure:
-            raise call.explained(failure) from None
 
         def column(output: Leaf) -> Any:
             return np.ascontiguousarray(rows[:, output.span]).reshape(len(rows), *output.shape)
@@ -92,10 +88,15 @@ class Payoff:
 
     def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
         """What these arguments and options compile to. It needs no device."""
-        call = Call(self, arguments, keywords)
-        call.require_known_greeks()
-        build = call.compiled().program.build()
-        return Inspection(call.traced.function, call.specialisation.simplified, build)
+        from .inspection import inspect_call
+
+        return inspect_call(Call(self, arguments, keywords))
+
+    def validate(self, /, *arguments: Any, **keywords: Any) -> Report:
+        """Check every usable target against the reference, that against Python, and every Greek against a bump."""
+        from .validation import validate
+
+        return validate(Call(self, arguments, keywords))
 
     def _replay(self, arguments: Mapping[str, Any], inputs: Any, seed: int, path: int) -> Any:
         copies = {name: plain_copy(thing, inputs, (name,)) for name, thing in arguments.items()}

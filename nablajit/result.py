@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .frontend.structure import field_names
 from .runtime.launch import Floats
 
 _MOST_PRINTED_ELEMENTS = 4
+_COLUMNS = ["scenario", "output", "input", "index", "by", "value", "stderr"]
 
 
 @dataclass(slots=True)
@@ -72,6 +74,16 @@ class _Facts:
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         raise NotImplementedError
+
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        raise NotImplementedError
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each number. What does not apply to a row is missing from it."""
+        import pandas
+
+        frame = pandas.DataFrame(list(self._records(())), columns=_COLUMNS, dtype=object)
+        return frame.astype({"value": float, "stderr": float})
 
     def _cells(self) -> list[tuple[str, str, str]]:
         return [(label, f"{value:.7g}", f"{error:.2g}") for label, value, error in self._rows()]
@@ -152,13 +164,27 @@ class Result(_Facts):
             numbers["gammas"], numbers["gammas_stderr"] = (_plain(self._run.twice, partial(greeks, k)) for k in (0, 1))
         return numbers | self._facts()
 
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
-        entries: list[tuple[Any, ...]] = [("value", self.value, self.stderr)]
+    def _entries(self) -> Iterator[tuple[tuple[Input, ...], Any, Any]]:
+        """The value, the Greeks and the gammas: the inputs that each is a derivative by, its numbers and errors."""
+        yield (), self.value, self.stderr
         for by in ((), *((each,) for each in leaves(self._run.twice))):
             for each in leaves(self._run.inputs):
-                label = f"d{'2' * len(by)}/" + " ".join(f"d {dotted(source.path)}" for source in (*by, each))
-                entries.append((label, *(self._numbers(which, *by, each) for which in (0, 1))))
-        for label, values, errors in entries:
+                yield (*by, each), self._numbers(0, *by, each), self._numbers(1, *by, each)
+
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        outputs = [_element_name(output, index) for index in np.ndindex(self._output.shape)]
+        for sources, values, errors in self._entries():
+            bys = [_element_name((dotted(by.path),), index) for by in sources[:-1] for index in _indexes(by)] or [None]
+            name = dotted(sources[-1].path) if sources else None
+            indexes = [_element_name((), index) for index in _indexes(sources[-1])] if sources else [None]
+            labels = product(outputs, bys, indexes)
+            for (own, by, index), value, error in zip(labels, np.ravel(values).tolist(), np.ravel(errors).tolist()):
+                yield None, own, name, index, by, value, error
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        for sources, values, errors in self._entries():
+            names = " ".join(f"d {dotted(source.path)}" for source in sources)
+            label = f"d{'2' * (len(sources) - 1)}/{names}" if sources else "value"
             size = np.size(values)
             for position, index in zip(range(_MOST_PRINTED_ELEMENTS), np.ndindex(np.shape(values))):
                 more = f" (of {size:,})" if position == _MOST_PRINTED_ELEMENTS - 1 < size - 1 else ""
@@ -205,8 +231,24 @@ class Results(_Facts):
     def to_dict(self) -> dict[str, Any]:
         return {str(key): part.to_dict() for key, part in self._parts.items()}
 
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        return (record for key, part in self._parts.items() for record in part._records((*output, key)))
+
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         return ((f"{key}: {label}", *numbers) for key, part in self._parts.items() for label, *numbers in part._rows())
+
+
+def _indexes(source: Input) -> Iterator[tuple[Any, ...]]:
+    """Of each element: its labels, or else its position."""
+    return product(*(source.axes or map(range, source.shape)))
+
+
+def _element_name(path: tuple[Any, ...], index: tuple[Any, ...]) -> Any:
+    """A lone key or index stands for itself, and anything more becomes text, such as "strip[2]"."""
+    if path and len(path) + len(index) > 1:
+        return dotted(path) + (f"[{', '.join(map(str, index))}]" if index else "")
+    parts = path or index
+    return parts[0] if len(parts) == 1 else parts or None
 
 
 def _shaped(flat: Floats, shape: tuple[int, ...]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +17,7 @@ from .passes.decisions import jumps
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
-from .runtime.program import Estimate, Job, Program
+from .runtime.program import Build, Estimate, Job, Program
 from .runtime.survey import Survey
 from .runtime.target import Target, find_target
 
@@ -93,4 +94,14 @@ class Specialisation:
 
     def program(self, recipe: Recipe, target: Target, device: int) -> Program:
         key = recipe, target, device
-        return self.programs.get(key) or self.programs.setdefault(key, Program(self.simplified, *key))
+        if key not in self.programs:
+            program = self.programs.setdefault(key, Program(self.simplified, *key))
+            program.before_compiling = partial(_dump, self.traced, program)
+        return self.programs[key]
+
+
+def _dump(traced: Traced, program: Program, build: Build, job: Job) -> None:
+    if folder := os.environ.get("NABLAJIT_DUMP"):
+        from .inspection.dump import dump
+
+        dump(folder, traced, program, build, job)

@@ -9,7 +9,7 @@ from ..ir.dataflow import Flow, Node
 from ..ir.nodes import Block, Function, Instruction, Space, Value
 
 
-def _is_smooth(instruction: Instruction, position: int) -> bool:
+def is_smooth(instruction: Instruction, position: int) -> bool:
     op = instruction.op
     if not instruction.operands[position].type.is_real or (instruction.result and not instruction.result.type.is_real):
         return False
@@ -18,7 +18,7 @@ def _is_smooth(instruction: Instruction, position: int) -> bool:
 
 def smooth_flow(block: Block) -> Flow:
     """The dependences along which a derivative travels."""
-    return Flow(block, control=False, follows=_is_smooth)
+    return Flow(block, control=False, follows=is_smooth)
 
 
 def active_values(function: Function, inputs: Collection[str]) -> set[Node]:

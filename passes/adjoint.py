@@ -33,9 +33,11 @@ from ..ir.nodes import (
     free_values,
     instructions,
     results_of,
+    walk,
 )
 from ..ir.op import Gate
 from ..ir.rewriter import Rewriter
+from ..ir.site import derivative_of
 from .activity import active_values
 from .chain_rule import ChainRule, add
 from .tape import Scope, Tape
@@ -91,6 +93,8 @@ def add_adjoint(
 
     with builder.activated():
         builder.repeat(sweeps, run_sweep) if sweeps != 1 else run_sweep(constant(0, INT))
+    for statement in walk(builder.block):
+        statement.site = derivative_of(statement.site, "reverse")
     parameters = [*forward.parameters, *tape.capacities, *totals.values()]
     return Function(function.name, parameters, [*tape.allocations, *forward.body, *builder.block])
 

@@ -60,6 +60,8 @@ class Plan:
     pullback: Function | None
     stages: dict[str, list[Function]] = field(default_factory=dict)
     boundaries: list[Boundary] = field(default_factory=list)
+    inputs: Collection[str] = ()  # the parameters of the path that are differentiated
+    worth: float | None = None  # see `carry_tangents`
 
 
 def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
@@ -82,7 +84,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     if recipe.real is F32:
         path = narrow_to_fp32(path)
         stages["narrow"] = [setup, path]
-    pullback = None
+    pullback, inputs, worth = None, set[str](), None
     if recipe.inputs and not recipe.surveying:
         sweeps = path.buffers(Space.OUTPUT)[0].static_size or 1
         sources = [parameter for parameter in setup.parameters if parameter.name in recipe.inputs]
@@ -90,7 +92,8 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}
         rule = ChainRule(recipe.real, recipe.careful)
         if recipe.mode != "adjoint":
-            path = carry_tangents(path, inputs, rule, profile.tangent_worth * sweeps if recipe.mode == "auto" else None)
+            worth = profile.tangent_worth * sweeps if recipe.mode == "auto" else None
+            path = carry_tangents(path, inputs, rule, worth)
             stages["tangent"] = [setup, path]
         if recipe.checkpoints:
             path = add_checkpoints(path, inputs)
@@ -104,7 +107,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     if not recipe.sampling:
         path = sum_outputs(path, F64 if profile.fp64 else F32)
     stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]
-    return Plan(setup, path, pullback, stages, boundaries)
+    return Plan(setup, path, pullback, stages, boundaries, inputs, worth)
 
 
 def _pullback(setup: Function, path: Function, inputs: Collection[str], sweeps: int) -> Function:

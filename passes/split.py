@@ -34,6 +34,7 @@ def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = Tr
             if value in direct:
                 continue
             name, source = f"setup.{len(outputs)}.{value.name}".rstrip("."), setup.get(value)
+            setup.site = value.definition.site if value.definition else None
             length = constant(value.static_size if isinstance(value, Buffer) else 1, INT)
             output = Buffer(value.type, name, Space.OUTPUT, length)
             if isinstance(value, Buffer):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from ..errors import CompileError
@@ -30,7 +31,7 @@ from ..ir.nodes import (
     results_of,
     walk,
 )
-from ..ir.site import describe
+from ..ir.site import derivative_of, describe
 from .activity import active_values, smooth_flow
 from .chain_rule import ChainRule, add
 from .fold import Folder
@@ -43,26 +44,44 @@ _MOST_SLOPES = 6
 Direction: TypeAlias = tuple[Value, int]
 
 
+@dataclass
+class Span:
+    """`cost` is that of its tangents in multiplications, over an adjoint's. Too many directions are None."""
+
+    start: int
+    stop: int
+    directions: list[Direction] | None
+    reach: defaultdict[Node, list[Direction]]
+    cost: float
+
+    def is_carried(self, worth: float | None) -> bool:
+        return self.directions is not None and (worth is None or self.cost <= worth)
+
+
+def find_spans(function: Function, inputs: Collection[str]) -> Iterator[Span]:
+    active = active_values(function, inputs)
+    for start, stop in _spans(function.body, active):
+        block = function.body[start:stop]
+        directions = _directions(block, active)
+        reach = _reach(block, directions or [], active)
+        yield Span(start, stop, directions, reach, _relative_cost(block, reach))
+
+
 def carry_tangents(
     function: Function, inputs: Collection[str], rule: ChainRule, worth: float | None = None
 ) -> Function:
     """With `worth`, only where the tangents take at most that many times the multiplications of an adjoint."""
-    active = active_values(function, inputs)
     rewriter = _Tangents(rule)
     done = 0
     with rewriter.activated():
-        for start, stop in _spans(function.body, active):
-            span = function.body[start:stop]
-            directions = _directions(span, active)
-            if directions is None:
-                if worth is None:
-                    raise _too_many(span)
-                continue
-            reach = _reach(span, directions, active)
-            if worth is None or _relative_cost(span, reach) <= worth:
-                rewriter.visit_block(function.body[done:start])
-                rewriter.visit_span(span, directions, reach)
-                done = stop
+        for span in find_spans(function, inputs):
+            block = function.body[span.start : span.stop]
+            if span.is_carried(worth):
+                rewriter.visit_block(function.body[done : span.start])
+                rewriter.visit_span(block, span.directions or [], span.reach)
+                done = span.stop
+            elif worth is None:
+                raise _too_many(block)
         rewriter.visit_block(function.body[done:])
     return Function(function.name, function.parameters, rewriter.block)
 
@@ -149,6 +168,7 @@ class _Tangents(Folder):
         self.reach = defaultdict(list)
 
     def linked(self, value: Value) -> Value:
+        self.site = derivative_of(value.definition.site if value.definition else None, "tangent")
         result = ops.STOP_GRADIENT(self.get(value))
         for direction in self.reach[value]:
             result = ops.LINK(result, self.sources[direction], self.tangent(value, direction))
@@ -174,6 +194,7 @@ class _Tangents(Folder):
         result = instruction.result
         if result is None or not self.reach[result]:
             return
+        self.site = derivative_of(instruction.site, "tangent")
         if isinstance(result, Buffer):
             for direction in self.reach[result]:
                 self.tangents[result, direction] = self.allocate(self.rule.real, result.length, f"d.{result.name}")
@@ -218,6 +239,7 @@ class _Tangents(Folder):
             self.store(buffer, index, self.linked(value))
             return
         super().visit_instruction(write)
+        self.site = derivative_of(write.site, "tangent")
         for direction in self.reach[buffer]:
             shadow, tangent = self.tangents[buffer, direction], self.tangent(value, direction)
             earlier = ops.LOAD(shadow, index) if write.op is ops.ADD_AT else None

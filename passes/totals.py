@@ -36,6 +36,7 @@ class _Summer(Rewriter):
         if instruction.op is not ops.STORE or instruction.buffer is not self.output:
             super().visit_instruction(instruction)
             return
+        self.site = None
         index, value = self.get_all(instruction.operands[1:])
         exact = F64 if value.type is F64 else self.wide
         centred = self.convert(self.convert(value, exact) - ops.LOAD(self.shift, index, type=exact), self.wide)

@@ -17,6 +17,10 @@ def cache_directory() -> Path:
     return Path(os.environ.get("NABLAJIT_CACHE_DIR") or usual)
 
 
+def entries() -> list[Path]:
+    return list(cache_directory().glob("*.kernel"))
+
+
 def cached(compile: Callable[[], bytes], *consumed: object) -> bytes:
     """What `compile` returns. A damaged entry is a miss, and a disk that cannot be written is no error."""
     key = hashlib.sha256(repr(consumed).encode()).digest()

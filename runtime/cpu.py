@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from array import array
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,14 +18,15 @@ from ..targets.layout import Kernel, Layout, local_buffers
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
 from .launch import SMALLEST_BLOCK, Floats, Launch, address_of
-from .native import NativeFunction, host_cpu, llvm_version
-from .target import Device, Executable, Flavour, Target
+from .native import NativeFunction, assembly, host_cpu, llvm_version
+from .target import Assembly, Device, Executable, Flavour, Target
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
+_REPORT_SECONDS = 0.1
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _MOST_THREADS = 1024
-_STOP = 11  # a field of the launch in kernel.ll
+_NEXT_TASK, _STOP = 10, 11  # fields of the launch in kernel.ll
 
 
 def _vector_bits() -> int:
@@ -40,7 +42,7 @@ def cpu_profile(flavour: Flavour) -> Profile:
 
 
 class CpuJit(Target):
-    name = "cpu-jit"
+    name, language = "cpu-jit", "llvm"
 
     def devices(self) -> list[Device]:
         return [Device("cpu-jit:0", self.name, host_cpu()[0], "cpu", llvm_version(), True)]
@@ -61,6 +63,12 @@ class CpuJit(Target):
         kind = {512: "v", 256: "x"}.get(bits, "")
         flushes = bool(kind) and flavour.real is F32 and not flavour.strict
         return emit_llvm(function, layout, Vectors(flavour.real, lanes, registers, mask, kind, flushes))
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        text = assembly(kernel.source)
+        registers = set(re.findall(r"%[xyz]mm(\d+)", text) or re.findall(r"\bv(\d+)\.", text))
+        slots = dict(re.findall(r"([^\s,]+)\s+(?:#|//) (\d+)-byte (?:Folded )?Spill", text))
+        return Assembly(text, "gas", len(registers), sum(map(int, slots.values())))
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
         return _Runner(kernel, NativeFunction(kernel.source, 1 if flavour.host else 2))
@@ -139,12 +147,16 @@ class _Runner:
             threads = min(launch.threads or usable_cores(), tasks, _MOST_THREADS)
             futures = [_pool(os.getpid()).submit(self.work, fields, scratch_bytes) for _ in range(threads)]
             try:
+                while launch.progress and wait(futures, _REPORT_SECONDS).not_done:
+                    done = max(fields[_NEXT_TASK] - threads, 0) / (blocks * BATCHES // kernel.lanes)
+                    launch.report(begin + int(min(done, 1) * (end - begin)))
                 reports = [future.result() for future in futures]
             except BaseException:
                 fields[_STOP] = 1
                 wait(futures)
                 raise
             seconds = sum(seconds for _, _, seconds in reports)
+            launch.report(end)
         if fields[_STOP]:
             position, check, _ = min(report for report in reports if report[1] >= 0)
             raise PathFailed(kernel.checks[check], origin + position)

@@ -16,15 +16,16 @@ from ..targets.cuda import cuda_dialect
 from ..targets.layout import Kernel
 from .gpu import Driver, GpuTarget, Scalars
 from .launch import Floats
-from .nvrtc import INSTALL, compile_cuda
-from .target import Device, Flavour, import_driver
+from .nvrtc import INSTALL, assemble_cuda, compile_cuda
+from .target import Assembly, Device, Flavour, import_driver
 
 # The IR says where to fuse, as for NVRTC.
 HIPRTC_OPTIONS = ("-std=c++17", "-ffp-contract=off")
+_USUAL_ARCHITECTURE = "90"  # for assembly, where there is no GPU to ask
 
 
 class CupyTarget(GpuTarget):
-    full_featured = True
+    full_featured, language = True, "cuda"
 
     def __init__(self, name: str, vendor: str, install: str) -> None:
         super().__init__()
@@ -46,6 +47,16 @@ class CupyTarget(GpuTarget):
         return [
             Device(f"{self.name}:{number}", self.name, name, "gpu", driver, True) for number, name in enumerate(names)
         ]
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        if self.name != "cuda":
+            return super().assemble(kernel, flavour)
+        try:
+            self.require_device(flavour.device, fp64=False)
+            architecture = import_driver("cupy", self.name, self.install).cuda.Device(flavour.device).compute_capability
+        except DeviceError:
+            architecture = _USUAL_ARCHITECTURE
+        return assemble_cuda(kernel.source, architecture, flavour.strict)
 
     def open(self, device: int) -> Driver:
         return _CupyDriver(import_driver("cupy", self.name, self.install), f"{self.name}:{device}", device)

@@ -20,11 +20,23 @@ if TYPE_CHECKING:
 
 def devices() -> list[Device]:
     """Every device that can be used now."""
-    found = []
+    return survey_targets()[0]
+
+
+def survey_targets() -> tuple[list[Device], dict[str, str]]:
+    """The usable devices; and for each target that has none, the reason and the cure."""
+    found, unusable = [], {}
     for name in target_names():
-        with suppress(DeviceError):
-            found += find_target(name).devices()
-    return found
+        try:
+            own = find_target(name).devices()
+        except DeviceError as error:
+            unusable[name] = str(error)
+        else:
+            found += own
+            unusable |= (
+                {} if own else {name: "Its driver lists no device that it can use.\n  Install your GPU's driver."}
+            )
+    return found, unusable
 
 
 @cache

@@ -49,6 +49,7 @@ def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int],
         error.args = (f"{error} {where}".lstrip(),)
     else:
         error.add_note(where)
+    vars(error).setdefault("path", path)
     return error.with_traceback(None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from ..errors import DeviceError
 from .cache import cached
+
+_OPTIONS = ("--stdin", "-S", "comp", "--target-env", "vulkan1.1")
 
 
 def find_glslang() -> str:
@@ -21,15 +24,22 @@ def find_glslang() -> str:
     return program
 
 
-def compile_glsl(source: str) -> bytes:
-    command = [find_glslang(), "--stdin", "-S", "comp", "--target-env", "vulkan1.1"]
+def _run(source: str, *options: str | Path) -> str:
+    command = [find_glslang(), *_OPTIONS, *options]
+    done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8")
+    if done.returncode:
+        raise DeviceError(f"glslang could not compile the kernel:\n{done.stdout}{done.stderr}")
+    return done.stdout
 
+
+def compile_glsl(source: str) -> bytes:
     def compile() -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            output = Path(folder, "kernel.spv")
-            done = subprocess.run([*command, "-o", output], input=source, capture_output=True, text=True)
-            if done.returncode:
-                raise DeviceError(f"glslang could not compile the kernel:\n{done.stdout}{done.stderr}")
-            return output.read_bytes()
+            _run(source, "-o", Path(folder, "kernel.spv"))
+            return Path(folder, "kernel.spv").read_bytes()
 
-    return cached(compile, source, command, Path(command[0]).stat().st_mtime)
+    return cached(compile, source, _OPTIONS, find_glslang(), Path(find_glslang()).stat().st_mtime)
+
+
+def assemble_glsl(source: str) -> str:
+    return _run(source, "--spirv-dis", "-o", os.devnull).removeprefix("stdin\n")

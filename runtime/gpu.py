@@ -258,6 +258,7 @@ class Runner:
                     position += start
                     _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
                     raise PathFailed(self.kernel.checks[check], launch.origin + position)
+                launch.report(end)
                 start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
         if own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)

@@ -73,6 +73,7 @@ class Launch:
     first_path: int = 0
     paths: int = 1
     threads: int | None = None
+    progress: Callable[[int, int], None] | None = None  # is told the paths that are done, and those in all
     # The positions of its first path, and after its last. Positions count from a path of batch 0.
     begin: int = field(init=False)
     end: int = field(init=False)
@@ -92,6 +93,10 @@ class Launch:
         It depends on nothing but the number of paths, so neither do the bits of a sum.
         """
         return max(SMALLEST_BLOCK, BATCHES * -(-self.end // (64 * BATCHES)))
+
+    def report(self, position: int) -> None:
+        if self.progress:
+            self.progress(position - self.begin, self.paths)
 
     def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         """Cut the positions from `start` to `stop` into ranges of `size`, less those outside the launch."""

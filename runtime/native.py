@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import threading
 from functools import cache
 from itertools import count
@@ -57,7 +58,9 @@ def _parse(source: str) -> Any:
 
 def assembly(source: str) -> str:
     with _lock:
-        return str(_machine(2).emit_assembly(_parse(source)))
+        _machine(2).set_asm_verbosity(True)
+        text = str(_machine(2).emit_assembly(_parse(source)))
+    return re.sub(r"^\s*#(NO_)?APP\n", "", text, flags=re.MULTILINE)  # around the empty inline assembly
 
 
 class NativeFunction:

@@ -17,13 +17,13 @@ from ..targets.cuda import cuda_dialect
 from ..targets.layout import Kernel, Layout
 from ..targets.opencl import rewrite_for_opencl
 from .gpu import Driver, GpuTarget, Scalars
-from .target import Device, Flavour, import_driver
+from .target import Assembly, Device, Flavour, import_driver
 
 _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL driver (or PoCL, for a CPU).'
 
 
 class OpenCl(GpuTarget):
-    name = "opencl"
+    name, language = "opencl", "c"
 
     def dialect(self, flavour: Flavour) -> Dialect:
         return cuda_dialect(flavour.strict)
@@ -58,6 +58,14 @@ class OpenCl(GpuTarget):
             )
             for number, each in enumerate(self.handles())
         ]
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        """NVIDIA's driver gives PTX as a program's binary. Those of the others are not text."""
+        if "NVIDIA" not in self.require_device(flavour.device, fp64=False).driver:
+            return super().assemble(kernel, flavour)
+        with self.driver(flavour.device).in_use():
+            binary = self.driver(flavour.device).compile(kernel, flavour.strict)[0].program.binaries[0]
+        return Assembly(binary.decode().rstrip("\0"), "ptx")
 
     def open(self, device: int) -> Driver:
         return _OpenClDriver(import_driver("pyopencl", self.name, _INSTALL), f"opencl:{device}", self.handles()[device])

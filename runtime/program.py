@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ class Build:
     """One recipe for one target. Each step is taken when it is first needed, and only the last needs a device."""
 
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
-        self.device, self.wraps = device, recipe.wraps
+        self.device, self.recipe = device, recipe
         host, path = (
             (target.host, Flavour(F64, recipe.strict, host=True)),
             (target, Flavour(recipe.real, recipe.strict, device=device)),
@@ -86,6 +86,7 @@ class Job:
     first_path: int
     paths: int
     threads: int | None
+    progress: Callable[[int, int], None] | None = None  # see `Launch`
 
 
 @dataclass(slots=True)
@@ -101,6 +102,7 @@ class Program:
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
         self.simplified, self.recipe, self.target, self.device = simplified, recipe, target, device
         self.outputs = simplified.output_size
+        self.before_compiling: Callable[[Build, Job], None] | None = None
         self.builds: dict[tuple[bool, bool, bool], Build] = {}
         # An index that comes from a draw is taken not to be negative, until a path fails. The bits are the same.
         self.wraps = recipe.surveying or not index_wraps(simplified)
@@ -112,21 +114,26 @@ class Program:
             self.builds[key] = Build(self.simplified, recipe, self.target, self.device)
         return self.builds[key]
 
+    def executables(self, build: Build, job: Job) -> list[Executable]:
+        if self.before_compiling and "executables" not in vars(build):
+            self.before_compiling(build, job)
+        return build.executables
+
     def sample(self, job: Job) -> Floats:
         """Every path's results, as [path, output]."""
-        return _Run(self).launch(job).outputs.reshape(job.paths, -1)
+        return Attempt(self).launch(job).outputs.reshape(job.paths, -1)
 
     def total(self, job: Job) -> Totals:
-        run = _Run(self)
+        run = Attempt(self)
         if job.paths > self.target.trial_above:  # learn cheaply what would otherwise cost a second run
-            run.adapt(run.launch(replace(job, paths=BATCHES)))
+            run.adapt(run.launch(replace(job, paths=BATCHES, progress=None)))
         launch = run.launch(job)
         while (totals := run.adapt(launch)) is None:
             launch = run.launch(job)
         return totals
 
 
-class _Run:
+class Attempt:
     """Every choice here follows from the call alone, so the same call always gives the same bits."""
 
     def __init__(self, program: Program) -> None:
@@ -159,11 +166,12 @@ class _Run:
             if not self.checkpoints and build.store_bytes(launch.inputs) > build.profile.store_budget:
                 self.checkpoints = True
                 continue
-            executables = build.executables  # compiled here, before the clock starts
+            executables = self.program.executables(build, job)  # compiled here, before the clock starts
             stage, started = 0, time.perf_counter()
             try:
                 executables[0](Launch(launch.inputs, _NO_SUMS, launch.inputs.numbers))
                 stage = 1
+                launch.report(launch.begin)
                 executables[1](launch)
                 stage = 2
                 if build.plan.pullback and not failure:
@@ -175,7 +183,7 @@ class _Run:
                     continue
                 if stage == 2 and not self.careful and not np.isfinite(launch.sums).all():
                     break  # `adapt` will see it too
-                if stage == 1 and not build.wraps:
+                if stage == 1 and not build.recipe.wraps:
                     self.program.wraps = True
                     continue
                 if launch.inputs.residents:  # the diagnosis runs on the host
@@ -204,7 +212,7 @@ class _Run:
                 f"{_MOST_SUM_BYTES // BATCHES // 8:,}. Name the inputs that you need in greeks=[...]."
             )
         sums, outputs = np.zeros((slots, BATCHES)), np.zeros(row * job.paths if sampling else row)
-        return Launch(inputs, sums, outputs, job.seed, job.first_path, job.paths, job.threads)
+        return Launch(inputs, sums, outputs, job.seed, job.first_path, job.paths, job.threads, job.progress)
 
     def grow(self, build: Build, error: PathFailed, inputs: Inputs) -> None:
         assert error.check.fault

@@ -16,6 +16,7 @@ from ..ir.nodes import BATCHES, INT, Buffer, Function, Space, Type, constant, in
 from ..ir.op import OPS
 from ..ir.printer import format_function
 from ..ir.profile import Profile
+from ..ir.site import Marks
 from ..targets.layout import Kernel, Layout, local_buffers
 from .cpu import cpu_profile
 from .launch import Floats, Launch
@@ -27,7 +28,7 @@ _SLOW_SECONDS = 2
 
 
 class Reference(Target):
-    name = "cpu"
+    name, language = "cpu", "ir"
 
     @property
     def host(self) -> Target:
@@ -43,7 +44,8 @@ class Reference(Target):
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
         scratch = [(buffer, buffer.type.size) for buffer in local_buffers(instructions(function.body))]
-        return Kernel(function, layout, format_function(function), scratch=scratch)
+        marks = Marks("#")
+        return Kernel(function, layout, format_function(function, marks), scratch=scratch, sites=marks.sites)
 
     def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
         # A path may add to an array's slot twice. Then the order of `cpu-jit` needs one path a batch at a time.
@@ -60,6 +62,7 @@ def _run(kernel: Kernel, flavour: Flavour, most_paths: int, launch: Launch) -> N
         for first, last in launch.pieces(together, begin, end):
             arguments = interpreter_arguments(kernel.function, launch, sums, first - launch.begin, last - first)
             Interpreter(arguments, launch.seed, launch.origin + first, last - first, flavour.host).run(kernel.function)
+            launch.report(last)
             if time.perf_counter() > deadline:
                 warn('target="cpu" is the reference interpreter, and slow. For speed, use target="cpu-jit".')
                 deadline = math.inf

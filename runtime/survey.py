@@ -24,9 +24,9 @@ class Survey:
 
     def __init__(self, surveyor: Program, own_paths: bool, job: Job) -> None:
         build = surveyor.build()
-        build.executables  # noqa: B018  (compiled before the clock starts)
+        surveyor.executables(build, job)  # compiled before the clock starts
         self.started, self.outputs, boundaries = time.perf_counter(), surveyor.outputs, build.plan.boundaries
-        fixed = replace(job, seed=_SEED, first_path=0, paths=_PATHS)
+        fixed = replace(job, seed=_SEED, first_path=0, paths=_PATHS, progress=None)
         job = replace(job, paths=min(job.paths, _PATHS)) if own_paths else fixed
         self.run(surveyor, job, np.zeros(len(boundaries), bool))
         # One line that tests assets of very different prices needs a window in proportion to each.

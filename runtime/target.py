@@ -40,10 +40,21 @@ class Device:
     fp64: bool
 
 
+@dataclass(frozen=True)
+class Assembly:
+    """What a target's compiler makes of a kernel, as far as it tells."""
+
+    text: str
+    language: str = "text"
+    registers: int | None = None
+    spilled_bytes: int | None = None
+
+
 class Target(ABC):
     """A way to run IR. Only `devices` and `load` may need a driver or a device."""
 
     name: str
+    language = "text"  # of its kernels, by Pygments' name
     # A run of more paths than this is long enough to be worth a trial on its first few.
     trial_above = 1 << 18
 
@@ -64,6 +75,10 @@ class Target(ABC):
     @abstractmethod
     def devices(self) -> list[Device]:
         """In the order of their numbers. If the target cannot be used, a `DeviceError` says what to install."""
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        """It may need the target's compiler, and raise a `DeviceError` without it."""
+        return Assembly(f'The "{self.name}" target does not show its assembly.\n')
 
     def require_device(self, number: int, fp64: bool) -> Device:
         found = self.devices()

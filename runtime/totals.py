@@ -15,6 +15,8 @@ from ..passes.adjoint import derivative_name
 from ..passes.totals import COUNT, SQUARES, VALUES
 from .launch import Floats, Launch
 
+_ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing else
+
 
 @lru_cache(maxsize=16)
 def _batch_sizes(paths: int, begin: int) -> tuple[Floats, Floats]:
@@ -79,6 +81,23 @@ class Totals:
         if parameter in per_path:  # one path alone contributes to each element, so the error is as large as the Greek
             return abs(means) if self.paths > 1 else means * np.nan
         return self.standard_errors(total, means)
+
+    @np.errstate(all="ignore")
+    def carriers(self, parameter: str | None, size: int) -> float:
+        """In effect, how many batches carry the variance of a Greek: the least over the outputs.
+
+        The elements of an array count together, as a far corner of a surface always rests on a few paths.
+        """
+        name = derivative_name(parameter or "")
+        if name not in self.launch.inputs.places:
+            return math.inf
+        means = self.part(self.means, name, self.outputs * size).reshape(self.outputs, size, 1)
+        counts, weights = _batch_sizes(self.paths, self.launch.begin)
+        deviations = self.part(self.launch.sums, name, means.size).reshape(self.outputs, size, -1) - means * counts
+        shares = np.einsum("oeb,oeb->ob", deviations, deviations) * weights
+        variances = shares.sum(axis=1, keepdims=True)
+        noisy = variances[:, 0] > _ROUNDING**2 * np.square(means).sum(axis=(1, 2))
+        return float(np.min(1 / np.square(shares / variances).sum(axis=1), initial=math.inf, where=noisy))
 
     def part(self, slots: Floats, name: str, size: int) -> Floats:
         start = self.launch.inputs.offset(name)

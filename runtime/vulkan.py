@@ -7,10 +7,11 @@ from typing import Any
 
 from ..errors import DeviceError
 from ..targets.c_family import Dialect
+from ..targets.layout import Kernel
 from ..targets.shaders import glsl_dialect
-from .glslang import find_glslang
+from .glslang import assemble_glsl, find_glslang
 from .gpu import Driver, GpuTarget
-from .target import Device, Flavour, import_driver
+from .target import Assembly, Device, Flavour, import_driver
 from .vulkan_driver import BINDINGS, VulkanDriver, compute_family
 
 _INSTALL = 'Install nablajit with its "vulkan" extra, the Vulkan loader (libvulkan1) and your GPU\'s Vulkan driver.'
@@ -18,7 +19,7 @@ _VERSION = 1 << 22 | 1 << 12  # 1.1
 
 
 class Vulkan(GpuTarget):
-    name = "vulkan"
+    name, language = "vulkan", "glsl"
 
     def dialect(self, flavour: Flavour) -> Dialect:
         return glsl_dialect(flavour.strict, self.trusts_hardware(flavour))
@@ -53,6 +54,9 @@ class Vulkan(GpuTarget):
             driver = f"Vulkan 1.{facts.apiVersion >> 12 & 0x3FF}, driver {facts.driverVersion:#x}"
             found.append(Device(f"vulkan:{number}", self.name, facts.deviceName, kind, driver, fp64))
         return found
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        return Assembly(assemble_glsl(kernel.source))
 
     def open(self, device: int) -> Driver:
         return VulkanDriver(import_driver("vulkan", self.name, _INSTALL), f"vulkan:{device}", self.handles[device])

@@ -24,7 +24,7 @@ _LIMITS = ("max-buffer-size", "max-storage-buffer-binding-size")
 
 
 class WebGpu(GpuTarget):
-    name = "wgpu"
+    name, language = "wgpu", "wgsl"
 
     def dialect(self, flavour: Flavour) -> Dialect:
         return wgsl_dialect(flavour.strict, self.trusts_hardware(flavour))

@@ -35,6 +35,7 @@ from ..ir.nodes import (
     walk,
 )
 from ..ir.philox import ROUNDS
+from ..ir.site import Marks, Site
 from .layout import Kernel, Layout, local_buffers
 
 THREADS = 128  # in a work-group: the most that every Vulkan device allows
@@ -111,7 +112,19 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         scratch_bytes=body.scratch_end,
     )
     types = frozenset(body.input_types)
-    return Kernel(function, layout, source, THREADS, body.checks, body.scratch, types, wide, atomics, body.is_crowded)
+    return Kernel(
+        function,
+        layout,
+        source,
+        THREADS,
+        body.checks,
+        body.scratch,
+        types,
+        wide,
+        atomics,
+        body.is_crowded,
+        body.marks.sites,
+    )
 
 
 def _scalars(function: Function) -> int:
@@ -154,7 +167,7 @@ class _Body:
         self.open_sums: list[str] = []  # before a thread's run of paths
         self.close_sums: list[str] = []  # after it
         self.lines: list[str] = []  # for each path
-        self.indent = ""
+        self.indent, self.marks = "", Marks("//")
         self.varying = varying(function)
         self.is_crowded = atomics and _scalars(function) > _FEW_VALUES
         self.output_size = function.output_size
@@ -169,8 +182,10 @@ class _Body:
         early = [each for each in function.body if isinstance(each, Instruction) and _reads_fixed_input(each)]
         self.lines, lines = self.prologue, self.lines
         self.emit_block(list(early))
+        self.mark(None)
         self.lines = lines
         self.emit_block([each for each in function.body if each not in early])
+        self.mark(None)
 
     def name(self, value: Value) -> str:
         if not isinstance(value, Constant):
@@ -269,18 +284,23 @@ class _Body:
     def add(self, line: str) -> None:
         self.lines.append(self.indent + line)
 
+    def mark(self, site: Site | None) -> None:
+        self.lines += [self.indent + line for line in self.marks.before(site)]
+
     def declare(self, form: str, value: Value, text: str) -> None:
         self.add(self.declaration(form, value.type, self.name(value), text))
 
-    def emit_nested(self, block: Block, assignments: Iterable[tuple[Value, Value]]) -> None:
+    def emit_nested(self, site: Site | None, block: Block, assignments: Iterable[tuple[Value, Value]]) -> None:
         self.indent += "  "
         self.emit_block(block)
+        self.mark(site)
         for target, source in assignments:
             self.add(f"{self.name(target)} = {self.name(source)};")
         self.indent = self.indent[:-2]
 
     def emit_block(self, block: Block) -> None:
         for statement in block:
+            self.mark(statement.site)
             if isinstance(statement, Instruction):
                 self.emit_instruction(statement)
             elif isinstance(statement, If):
@@ -292,10 +312,12 @@ class _Body:
         for merge in statement.merges:
             self.declare(self.dialect.variable, merge.result, self.cast("0", merge.result.type))
         self.add(f"if ({self.name(statement.condition)}) {{")
-        self.emit_nested(statement.then, ((merge.result, merge.then) for merge in statement.merges))
+        self.emit_nested(statement.site, statement.then, ((merge.result, merge.then) for merge in statement.merges))
         if statement.otherwise or statement.merges:
             self.add("} else {")
-            self.emit_nested(statement.otherwise, ((merge.result, merge.otherwise) for merge in statement.merges))
+            self.emit_nested(
+                statement.site, statement.otherwise, ((merge.result, merge.otherwise) for merge in statement.merges)
+            )
         self.add("}")
 
     def emit_loop(self, loop: Loop) -> None:
@@ -312,7 +334,7 @@ class _Body:
         for carried in loop.carried:
             self.declare(self.dialect.constant, carried.parameter, self.name(carried.result))
         self.indent = self.indent[:-2]
-        self.emit_nested(loop.body, ((carried.result, carried.next) for carried in loop.carried))
+        self.emit_nested(loop.site, loop.body, ((carried.result, carried.next) for carried in loop.carried))
         if loop.proceed is not TRUE:
             self.add(f"  if (!{self.name(loop.proceed)}) {{ break; }}")
         self.add("}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..ir.nodes import F64, Buffer, Function, Instruction, Space, Type, Value
+from ..ir.site import Site
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Kernel:
     wide: Type = F64  # of its sums and outputs
     atomics: bool = True  # if not, each thread needs scratch memory for its own sums too
     reads_fixed: bool = False  # whether it reads its first inputs from constant memory
+    sites: list[Site | None] = field(default_factory=list)  # by the numbers in its comments: see `Marks`
 
 
 def local_buffers(instructions: Iterable[Instruction]) -> list[Buffer]:

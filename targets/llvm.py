@@ -30,6 +30,7 @@ from ..ir.nodes import (
     walk,
 )
 from ..ir.op import OPS
+from ..ir.site import Marks, Site
 from .layout import Kernel, Layout
 from .llvm_memory import Memory
 from .llvm_text import Shape, flatten
@@ -68,6 +69,7 @@ def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
     prologue, emitter.lines = emitter.lines, []
     emitter.start_paths()
     emitter.emit_block(function.body, None)
+    emitter.mark(None)
     source = _frame().substitute(
         declarations="\n".join(emitter.declarations),
         prologue="\n".join(flatten(prologue)),
@@ -78,7 +80,9 @@ def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
         enter=_FLUSH if vectors.flushes else "",
         leave=_RESTORE if vectors.flushes else "",
     )
-    return Kernel(function, layout, source, emitter.width, emitter.checks, emitter.memory.scratch)
+    return Kernel(
+        function, layout, source, emitter.width, emitter.checks, emitter.memory.scratch, sites=emitter.marks.sites
+    )
 
 
 def _is_on_words(statement: Statement) -> bool:
@@ -93,6 +97,7 @@ class _Emitter(Values):
     def __init__(self, function: Function, vectors: Vectors) -> None:
         super().__init__(varying(function), vectors)
         self.checks: list[Instruction] = []
+        self.marks = Marks(";")
         self.used = {operand for statement in walk(function.body) for operand in operands_of(statement)}
         self.words = {ops.SEED_LOW: ["%seed_low"], ops.SEED_HIGH: ["%seed_high"]}
 
@@ -111,12 +116,16 @@ class _Emitter(Values):
             self.add(f"%valid{register} = freeze {vector.types[BOOL]} {valid}")
             self.words[ops.PATH_LOW].append(vector.convert(self.assign(f"add {ints} {low}, {lane}"), INT, WORD))
 
+    def mark(self, site: Site | None) -> None:
+        self.lines += [f"  {line}" for line in self.marks.before(site)]
+
     def emit_block(self, block: Block, mask: Mask) -> None:
         for on_words, statements in groupby(block, _is_on_words):
             if on_words:
                 self.emit_words(list(statements))
                 continue
             for statement in statements:
+                self.mark(statement.site)
                 if isinstance(statement, Instruction):
                     self.emit_instruction(statement, mask)
                 elif isinstance(statement, Loop):
@@ -134,10 +143,12 @@ class _Emitter(Values):
                 vectors.append((instruction, instruction.result))
                 self.define(instruction.result, [])
             else:
+                self.mark(instruction.site)
                 self.emit_instruction(instruction, None)
         together = max(1, (32 if self.register_class == "v" else 16) // self.vector.lanes)
         for first in range(0, self.registers, together):
             for instruction, result in vectors:
+                self.mark(instruction.site)
                 columns = zip(*(self.get(each, self.vector)[first : first + together] for each in instruction.operands))
                 type = instruction.operands[-1].type
                 self.names[result] += [self.vector.apply(instruction.op, type, result.type, each) for each in columns]
@@ -191,6 +202,7 @@ class _Emitter(Values):
         for label, block in ((then, statement.then), (otherwise, statement.otherwise)):
             self.start_block(label)
             self.emit_block(block, mask)
+            self.mark(statement.site)
             self.add(f"br label {end}")
             exits.append(self.label)
         self.start_block(end)
@@ -219,6 +231,7 @@ class _Emitter(Values):
         self.add(f"br i1 {self.any(running)}, label {start}, label {end}")
         self.start_block(start)
         self.emit_block(block, running)
+        self.mark(statement.site)
         results, last = merged(), self.label
         self.add(f"br label {end}")
         self.start_block(end)
@@ -276,7 +289,7 @@ class _Emitter(Values):
         if uneven:
             active = self.narrow(active, self.below(index[0], loop.count))
         self.emit_block(loop.body, active)
-
+        self.mark(loop.site)
         for carried, state, kept in states:
             state[1][:] = self.get(carried.next, self.shape_of(carried.parameter))
             if uneven and (carried.result in self.used or loop.descending):

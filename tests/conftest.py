@@ -74,3 +74,9 @@ def compiles(monkeypatch):
             name, lambda *a, original=original, **k: seen.append(original.__name__) or original(*a, **k)
         )
     return seen
+
+
+@pytest.fixture
+def only_the_cpu(monkeypatch):
+    """Hides the GPU targets from a validation, since their software drivers are slow to compile."""
+    monkeypatch.setattr("nablajit.runtime.devices.target_names", lambda: ["cpu", "cpu-jit"])

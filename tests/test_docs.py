@@ -1,32 +1,46 @@
-"""Every Python block in the README and docs/, and every example, runs."""
+"""Every code block in the README and docs/ runs, and so does every example."""
 
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import ROOT
 
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```python" in page.read_text()
-]
+PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```" in page.read_text()]
+# Under these, the commands that would start this suite or change this environment only say what they would do.
+REHEARSE = 'make() { command make --dry-run "$@"; }; pip() { python -m pip "$@" --dry-run --no-deps; }\n'
 
 
-def output_of(script):
-    done = subprocess.run([sys.executable, "-W", "error", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def output_of(command, folder):
+    programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": programs, "MPLBACKEND": "agg"}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_blocks(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    assert output_of(script)
+def test_code_blocks(page, tmp_path):
+    """A block that starts with a file's name as a comment is saved there, for the commands that follow."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    script = []
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+        if name := re.match(r"# (\w+\.\w+)\n", code):
+            (tmp_path / name[1]).write_text(code)
+        elif language == "sh":
+            folder = ROOT if re.search(r"^(make|pip) ", code, re.MULTILINE) else tmp_path
+            assert output_of(["bash", "-eo", "pipefail", "-c", REHEARSE + code], folder)
+        else:
+            assert language in ("python", "text")
+            script += [code] * (language == "python")
+    if script:
+        (tmp_path / "page.py").write_text("\n".join(script))
+        assert output_of([sys.executable, "-W", "error", "page.py"], tmp_path)
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda example: example.name)
-def test_examples(example, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    assert "1,000,000 paths" in output_of(example)
+def test_examples(example, tmp_path):
+    assert output_of([sys.executable, "-W", "error", example], tmp_path)

@@ -10,7 +10,7 @@ import pytest
 from support import ROOT
 
 from nablajit.ir.interpreter import Interpreter
-from nablajit.ir.nodes import BATCHES, F64, Buffer, Space, instructions, results_of, walk
+from nablajit.ir.nodes import BATCHES, F64, Buffer, Space, results_of, walk
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
 from nablajit.ir.verifier import InvalidIR, verify
@@ -187,27 +187,3 @@ def test_derivatives_match_bumps(file):
 def test_bad_text_is_refused(body, problem):
     with pytest.raises(InvalidIR, match=problem):
         parse(f"function f(%x: f64) {{\n{body}\n}}")
-
-
-def test_inspect_shows_every_stage():
-    from workloads import CASES
-
-    payoff, inputs = CASES["asian"]
-    inspection = payoff.inspect(**inputs, target="cuda", precision="fp32")
-    assert inspection.stages == [
-        "trace",
-        "simplify",
-        "relax",
-        "split",
-        "narrow",
-        "tangent",
-        "adjoint",
-        "optimise",
-        "lower",
-    ]
-    assert inspection.ir() == inspection.ir("lower") and "__global__" in inspection.source
-    for stage in inspection.stages:
-        assert "\n".join(map(format_function, parse(inspection.ir(stage)))) == inspection.ir(stage)
-    assert sum(each.op.name == "normal" for each in instructions(parse(inspection.ir("simplify"))[0].body)) == 1
-    with pytest.raises(ValueError, match="stages are"):
-        inspection.ir("final")

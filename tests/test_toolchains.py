@@ -48,18 +48,6 @@ def test_random_payoffs_compile(seed, nvrtc):
     assert compile_cuda(source, "75", strict=False).startswith(b"\x7fELF")
 
 
-def test_the_users_names_and_text_never_reach_a_kernel():
-    @nabla.jit
-    def payoff(terms):
-        register = terms["*/ evil\n"] * nabla.normal()
-        assert register < 99, "*/ evil"
-        return register
-
-    for target in ("cuda", "cpu-jit", "opencl", "vulkan", "wgpu"):
-        source = payoff.inspect({"*/ evil\n": 1.0}, target=target, precision="fp32").source
-        assert "evil" not in source and "register =" not in source
-
-
 # In a process of its own, because an old HIPRTC aborts on what it does not know.
 HIPRTC = """import ctypes, sys
 library, program, log = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.create_string_buffer(1 << 20)

@@ -183,6 +183,8 @@ def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str
     frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
     if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):
         frame.borrowed_site = replace(site, continuous=site.continuous or frame.name in _CONTINUOUS)
+    else:
+        current.sources.setdefault((source.file, node.lineno, node.col_offset), source)
     for name, thing in bound.items():
         scopes.write(frame, name, thing)
     if isinstance(node, ast.Lambda):

@@ -13,6 +13,7 @@ from ..ir.nodes import INT, Block, Buffer, Loop, Type, Value, active_builder
 from ..ir.site import Site, describe
 from .objects import Cell, Marker, Row, Size
 from .reads import Read, Reads
+from .source import Source
 
 MOST_STEPS = 300_000  # of tracing: statements, and uses of arrays
 
@@ -98,6 +99,7 @@ class Trace(Builder):
         self.births: dict[Buffer, int] = {}
         self.whole_arrays: set[Buffer] = set()  # input arrays that are read outside the path's own row
         self.path_index: Value | None = None
+        self.sources: dict[Hashable, Source] = {}  # of every function that is inlined
         self.draws = 0  # how many have been traced
         self.counters = [self.allocate(INT, 1, name) for name in ("normals", "uniforms")]
         for counter in self.counters:

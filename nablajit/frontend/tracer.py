@@ -16,6 +16,7 @@ from . import path_functions as _path  # noqa: F401
 from .objects import Box, Frame, Record
 from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .reads import Reads
+from .source import Source
 from .structure import integer_names
 from .trace import Dead, Hints, LimitError, Restart, Trace
 
@@ -37,6 +38,7 @@ class Traced:
     per_path: frozenset[str]  # the arrays of which each path reads only its own row
     draws: bool
     uses_path_index: bool
+    sources: list[Source]
 
 
 def trace_payoff(
@@ -100,4 +102,5 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         frozenset(array.name for array in arrays if array not in current.whole_arrays),
         current.draws > 0,
         current.path_index is not None,
+        list(current.sources.values()),
     )

@@ -98,11 +98,13 @@ class _Parser:
         self.take(":")
         word = self.take()
         if word not in {space.value for space in Space}:
+            self.accept("*")
             return self.define(token, Value(Type(word)))
         type = Type(self.take())
         self.take("[")
         length, width = self.operand(), int(self.take()) if self.accept("*") else 1
         self.take("]")
+        self.accept("*")
         return self.define(token, Buffer(type, "", Space(word), length, width))
 
     def operand(self) -> Value:

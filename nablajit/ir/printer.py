@@ -5,15 +5,18 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from .nodes import BOOL, F32, TRUE, WORD, Block, Buffer, Constant, Function, If, Instruction, Loop, Value, results_of
+from .site import Marks, Site
 
 
-def format_function(function: Function) -> str:
-    printer = _Printer()
+def format_function(function: Function, marks: Marks | None = None, starred: Container[object] = ()) -> str:
+    """The type of each value in `starred` is followed by a star."""
+    printer = _Printer(marks, starred)
     parameters = ", ".join(map(printer.declare, function.parameters))
     printer.add_block(function.body, "  ")
+    printer.mark(None, "")
     return "\n".join([f"function {_plain(function.name)}({parameters}) {{", *printer.lines, "}", ""])
 
 
@@ -22,7 +25,8 @@ def _plain(name: str) -> str:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, marks: Marks | None, starred: Container[object]) -> None:
+        self.marks, self.starred = marks, starred
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}
         self.uses: Counter[str] = Counter()
@@ -42,13 +46,18 @@ class _Printer:
         return ", ".join(map(self.name, values))
 
     def declare(self, value: Value) -> str:
+        kind = value.type.value
         if isinstance(value, Buffer):
             size = self.name(value.length) + (f" * {value.width}" if value.width != 1 else "")
-            return f"{self.name(value)}: {value.space.value} {value.type.value}[{size}]"
-        return f"{self.name(value)}: {value.type.value}"
+            kind = f"{value.space.value} {kind}[{size}]"
+        return f"{self.name(value)}: {kind}{'*' * (value in self.starred)}"
+
+    def mark(self, site: Site | None, indent: str) -> None:
+        self.lines += [indent + line for line in self.marks.before(site)] if self.marks else []
 
     def add_block(self, block: Block, indent: str) -> None:
         for statement in block:
+            self.mark(statement.site, indent)
             results = ", ".join(map(self.declare, results_of(statement)))
             start = f"{indent}{results} = " if results else indent
             if isinstance(statement, Instruction):
@@ -78,6 +87,7 @@ class _Printer:
         state = ", ".join(f"{self.name(carried.parameter)} = {self.name(carried.initial)}" for carried in loop.carried)
         self.lines.append(f"{head} ({state}) {{" if state else f"{head} {{")
         self.add_block(loop.body, indent + "  ")
+        self.mark(loop.site, indent + "  ")
         if loop.carried:
             self.lines.append(f"{indent}  yield {self.list(carried.next for carried in loop.carried)}")
         self.lines.append(f"{indent}}}" + ("" if loop.proceed is TRUE else f" while {self.name(loop.proceed)}"))

@@ -1,0 +1,5 @@
+"""The `nablajit` command."""
+
+from .commands import main
+
+__all__ = ["main"]

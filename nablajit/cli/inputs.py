@@ -1,0 +1,145 @@
+"""A payoff's arguments, from a TOML or JSON file and from NAME=VALUE words."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import json
+import re
+import tomllib
+import typing
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import warn
+from ..frontend.structure import field_names, is_array, to_array
+from ..options import suggestion
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+
+
+def read_inputs(files: Iterable[Path], words: Iterable[str]) -> dict[str, Any]:
+    """A later file overrides an earlier one, and the words override them all."""
+    inputs: dict[str, Any] = {}
+    for file in files:
+        _merge(inputs, _read_file(file))
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals or not name:
+            raise ValueError(f"Give each input as NAME=VALUE, such as spot=100, not {word!r}.")
+        value = _parse_value(name, text)
+        for key in reversed(name.split(".")):
+            value = {key: value}
+        _merge(inputs, value)
+    return inputs
+
+
+def _merge(inputs: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    for name, value in changes.items():
+        if isinstance(value, dict) and isinstance(inputs.get(name), dict):
+            _merge(inputs[name], value)
+        else:
+            inputs[name] = value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in (name for name in names if names.count(name) > 1):
+        raise ValueError(f"{name!r} is given twice")
+    return dict(pairs)
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    data = file.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))  # it goes by the byte order mark, so it serves TOML too
+        is_json = file.suffix.lower() == ".json" or text.lstrip().startswith("{")
+        found = json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file} is not Unicode text ({error}). Save it as UTF-8.") from None
+    except ValueError as error:
+        raise ValueError(f"{file} could not be read: {error}") from None
+    if not isinstance(found, dict):
+        raise ValueError(f'{file} must map input names to values, as in {{"spot": 100}}.')
+    return found
+
+
+def _parse_value(name: str, text: str) -> Any:
+    """A number, a list in brackets, or else a word."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    for parse in (int, float, ast.literal_eval if text[:1] in "[({\"'" else float):
+        with suppress(ValueError, SyntaxError):
+            return parse(text)
+    if not text or re.match(r"[-+.\d\[({]", text):
+        raise ValueError(f'{name}={text} is not a number or a list. Write 1000.5, or "[1, 2]"; put a text in quotes.')
+    return text
+
+
+def as_arguments(function: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists of numbers become arrays, and tables become the records that the function expects."""
+    defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
+    classes = [each for each in function.__globals__.values() if isinstance(each, type) and field_names(each)]
+    hints = _hints(function)
+    return {name: _convert(name, value, hints.get(name), defaults.get(name), classes) for name, value in inputs.items()}
+
+
+def _hints(owner: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(owner)
+    except (NameError, TypeError):
+        return {}
+
+
+def _convert(name: str, value: Any, hint: Any, default: Any, classes: list[type]) -> Any:
+    kinds = [each for each in (hint, *typing.get_args(hint), type(default)) if isinstance(each, type)]
+    if isinstance(value, dict):
+        return _record(name, value, kinds, default, classes)
+    if isinstance(value, list | tuple):
+        if value and is_array(value) and (typing.get_origin(hint) or hint) not in (list, tuple):
+            try:
+                return np.array(to_array(value))
+            except ValueError as error:
+                raise ValueError(f"`{name}` {error}") from None
+        return [_convert(f"{name}[{i}]", each, hint, None, classes) for i, each in enumerate(value)] or ()
+    for kind in (each for each in kinds if issubclass(each, Enum)):
+        return kind[value] if value in kind.__members__ else kind(value)
+    if isinstance(value, str) and str not in kinds and re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?%?", value.strip()):
+        raise ValueError(f"`{name}` is the text {value!r}. Write a number with no quotes, and a point for decimals.")
+    return value
+
+
+def _record(name: str, table: dict[str, Any], kinds: list[type], default: Any, classes: list[type]) -> Any:
+    """Its class is that of the annotation or the default, or else the one in the payoff's module that fits."""
+    declared = list(dict.fromkeys(each for each in kinds if field_names(each)))
+    fitting = [each for each in declared or classes if _fits(each, table)]
+    if dict in kinds or not (declared or fitting):
+        for cls in (each for each in classes if dict not in kinds and table.keys() & set(field_names(each) or ())):
+            fields = ", ".join(field_names(cls) or ())
+            warn(f"`{name}` is passed as a dict, since {', '.join(table)} do not make a {cls.__name__}({fields}).")
+        return {key: _convert(f"{name}.{key}", each, None, None, classes) for key, each in table.items()}
+    if len(fitting) > 1:
+        raise ValueError(f"`{name}` fits {' and '.join(each.__name__ for each in fitting)}. Annotate it with one.")
+    cls = (fitting or declared)[0]
+    names, hints = field_names(cls) or (), _hints(cls)
+    for key in table.keys() - set(names):
+        raise ValueError(f"`{name}` is a {cls.__name__}, which has no field {key!r}.{suggestion(key, names)}")
+    given = {
+        key: _convert(f"{name}.{key}", each, hints.get(key), getattr(default, key, None), classes)
+        for key, each in table.items()
+    }
+    kept = {key: getattr(default, key) for key in inspect.signature(cls).parameters} if type(default) is cls else {}
+    return cls(**kept | given)
+
+
+def _fits(cls: type, table: Mapping[str, Any]) -> bool:
+    try:
+        inspect.signature(cls).bind(**table)
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,115 @@
+"""One compilation, from the trace to the assembly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CompileError, DeviceError
+from ..frontend.tracer import Traced
+from ..runtime.dry_run import dry_run
+from ..runtime.program import Build, Program
+from ..runtime.target import Assembly
+from .listing import Listing, annotate, ir_listing
+from .statistics import describe_plan
+
+if TYPE_CHECKING:
+    from ..call import Call
+
+_PAGE_TARGETS = ("cpu-jit", "cuda", "opencl", "vulkan", "wgpu")  # rocm gets the text of cuda
+
+
+def inspect_call(call: Call) -> Inspection:
+    call.require_known_greeks()
+    job = call.with_options(paths=call.options["paths"] or 1).job(once_if_certain=True)
+
+    def for_target(name: str, device: int) -> Inspection:
+        program = call.specialisation.compiled(call.options, name, device, sampling=False).program
+        return Inspection(call.traced, program, *dry_run(program, job), for_target)
+
+    program = call.compiled().program
+    return for_target(program.target.name, program.device)
+
+
+class Inspection:
+    def __init__(
+        self,
+        traced: Traced,
+        program: Program,
+        build: Build,
+        stored_bytes: int | None,
+        for_target: Callable[[str, int], Inspection] | None = None,
+    ) -> None:
+        self._traced, self._program, self._build = traced, program, build
+        self._stored_bytes, self._for_target = stored_bytes, for_target
+        self._functions = {
+            "trace": [traced.function],
+            "simplify": [program.simplified],
+            **build.plan.stages,
+            "lower": [kernel.function for kernel in build.kernels],
+        }
+        self.stages = list(self._functions)
+
+    def ir(self, stage: str | None = None) -> str:
+        """The IR's text after a stage: by default, the last."""
+        return self._ir(stage).text
+
+    @property
+    def source(self) -> str:
+        """What the target's compiler gets. Where this has a line of Python as a comment, that has a number."""
+        return self._source.text
+
+    @property
+    def assembly(self) -> str:
+        """The CPU's assembly, PTX or SPIR-V. It needs the target's compiler."""
+        return self._assembly.text
+
+    @cached_property
+    def stats(self) -> dict[str, Any]:
+        assembly = Assembly("")
+        with suppress(DeviceError):
+            assembly = self._assembly
+        return {
+            "target": self._program.target.name,
+            **describe_plan(self._program.simplified, self._build),
+            "stored_bytes_per_path": self._stored_bytes,
+            "registers": assembly.registers,
+            "spilled_bytes": assembly.spilled_bytes,
+        }
+
+    def html(self) -> str:
+        """A page that needs nothing else, with the Python, the IR and each target's kernel side by side."""
+        from .page import make_page
+
+        views = {self._program.target.name: self}
+        for name in _PAGE_TARGETS:
+            if self._for_target and name not in views:
+                with suppress(DeviceError, CompileError):
+                    views[name] = self._for_target(name, 0)
+        return make_page(self._traced, views)
+
+    def _ir(self, stage: str | None) -> Listing:
+        if stage is not None and stage not in self._functions:
+            raise ValueError(f"There is no stage {stage!r}. The stages are: {', '.join(self.stages)}")
+        inputs = {*self._build.recipe.inputs, *self._build.plan.inputs}
+        return ir_listing(self._functions[stage or self.stages[-1]], inputs)
+
+    @cached_property
+    def _source(self) -> Listing:
+        kernel = self._build.kernels[1]
+        return annotate(kernel.source, kernel.sites, self._program.target.language)
+
+    @cached_property
+    def _assembly(self) -> Assembly:
+        _, target, flavour = self._build.parts[1]
+        return target.assemble(self._build.kernels[1], flavour)
+
+    def __repr__(self) -> str:
+        return f"<Inspection for {self._program.target.name}, with stages {', '.join(self.stages)}>"
+
+    def _repr_html_(self) -> str:
+        from ..pages import framed
+
+        return framed(self.html())

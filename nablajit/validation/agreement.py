@@ -1,0 +1,90 @@
+"""Holds the reference interpreter against plain Python, and each device against the reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arguments import dotted, leaves
+from ..call import Call
+from ..errors import DeviceError
+from ..frontend.outputs import Leaf, Several
+from ..passes.decisions import path_decisions
+from ..result import Run
+from ..runtime.program import Failure
+from ..runtime.target import Device
+from .check import PYTHON, TARGETS, Check, worst
+
+_PYTHON_PATHS, _REFERENCE_PATHS = 64, 4096
+_TOLERANCES = {"fp64": 1e-10, "fp32": 1e-4}
+_FLIPPED = 0.25  # standard errors of a value: room for the few paths on which fp32 reverses a decision
+
+
+def _on_reference(call: Call, most_paths: int) -> Call:
+    return call.with_options(target="cpu", precision="fp64", paths=min(call.options["paths"], most_paths))
+
+
+def _flat(result: Any, outputs: Leaf | Several) -> list[float]:
+    if isinstance(outputs, Leaf):
+        return [float(each) for each in np.ravel(result)]
+    by_key = isinstance(result, Mapping) or outputs.cls is tuple
+    parts = ((result[key] if by_key else getattr(result, key), part) for key, part in outputs.parts.items())
+    return [number for each, part in parts for number in _flat(each, part)]
+
+
+def against_python(call: Call, outputs: Sequence[str]) -> Check:
+    call = _on_reference(call, _PYTHON_PATHS)
+    job = call.job(once_if_certain=True)
+    found, expected = call.compiled(sampling=True).ready().sample(job), []
+    paths = range(job.first_path, job.first_path + job.paths)
+    for path in paths:
+        try:
+            with np.errstate(all="ignore"):
+                expected.append(_flat(call.replay(path), call.traced.outputs))
+        except Exception as error:
+            return Check(PYTHON, f"path {path}", "failed", note=f"Plain Python raises {error!r}, and `cpu` does not.")
+    subjects = [f"{output} on path {path}" for path in paths for output in outputs]
+    allowed = _TOLERANCES["fp64"] * np.maximum(np.abs(expected).max(axis=0), 1)
+    return worst(PYTHON, subjects, found, expected, allowed, 0, f"the worst of {job.paths} paths")
+
+
+def against_reference(call: Call, devices: Sequence[Device], outputs: Sequence[str]) -> Iterator[Check]:
+    expected = _on_reference(call, _REFERENCE_PATHS).run()
+    for device in devices:
+        if device.target != "cpu":
+            yield from _compare_device(call, expected, device, outputs)
+
+
+def _compare_device(call: Call, expected: Run, device: Device, outputs: Sequence[str]) -> Iterator[Check]:
+    precision = call.options["precision"] if device.fp64 else "fp32"
+    where, tolerance, rough = f"{device.id} {precision}", _TOLERANCES[precision], precision == "fp32"
+    other = _on_reference(call, _REFERENCE_PATHS).with_options(target=device.id, precision=precision)
+    try:
+        found = other.run()
+    except (DeviceError, Failure) as error:
+        yield Check(TARGETS, where, "failed", note=str(other.explained(error) if isinstance(error, Failure) else error))
+        return
+
+    def compare(subjects: list[str], found: Any, expected: Any, errors: Any, slack: float, note: str) -> Check:
+        errors = np.nan_to_num(errors)
+        allowed = tolerance * np.maximum(abs(expected), 1) + slack * errors
+        return worst(TARGETS, [f"{where}: {each}" for each in subjects], found, expected, allowed, errors, note)
+
+    flips = rough and bool(path_decisions(call.specialisation.simplified))
+    yield compare(
+        [*outputs], found.values, expected.values, expected.errors, _FLIPPED * flips, f"{found.paths:,} paths"
+    )
+    if sources := list(leaves(expected.inputs)):
+        subjects = [
+            f"d {output}/d {dotted(source.path)}{list(index) if index else ''}"
+            for source in sources
+            for output in outputs
+            for index in np.ndindex(source.shape)
+        ]
+        numbers = [
+            np.concatenate([run.derivatives(error, source) for source in sources])
+            for run, error in ((found, 0), (expected, 0), (expected, 1))
+        ]
+        yield compare(subjects, numbers[0], numbers[1], numbers[2], rough, f"the worst of {len(subjects):,}")

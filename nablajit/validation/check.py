@@ -1,0 +1,37 @@
+"""One line of a report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+PYTHON, TARGETS, BUMPS = "python", "targets", "bumps"
+
+
+@dataclass(frozen=True)
+class Check:
+    section: str
+    subject: str
+    outcome: str  # "passed", "failed" or "skipped"
+    found: float | None = None
+    expected: float | None = None
+    allowed: float | None = None  # the most that those two may differ
+    errors: float | None = None  # their difference, in standard errors
+    note: str = ""
+
+
+def worst(
+    section: str, subjects: Sequence[str], found: Any, expected: Any, allowed: Any, error: Any, note: str = ""
+) -> Check:
+    """The check of the number that comes nearest to failing. Each subject stands for an equal run of numbers."""
+    found, expected, allowed, error = (np.ravel(each) for each in np.broadcast_arrays(found, expected, allowed, error))
+    with np.errstate(all="ignore"):
+        gaps = abs(found - expected)
+        at = int(np.argmax(np.where(gaps == 0, 0, gaps / allowed)))  # a NaN counts as the largest
+    outcome = "passed" if gaps[at] <= allowed[at] else "failed"
+    errors = float(gaps[at] / error[at]) if error[at] > 0 else None
+    subject = subjects[at * len(subjects) // len(found)]
+    return Check(section, subject, outcome, float(found[at]), float(expected[at]), float(allowed[at]), errors, note)
