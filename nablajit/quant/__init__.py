@@ -1,0 +1,30 @@
+"""Ready models, products and closed forms, written in the payoff language."""
+
+from . import analytic
+from .equity import EquityMarket, EquityModel, EquityState
+from .heston import Heston
+from .hull_white import HullWhite, RateState
+from .models import SABR, BlackScholes, LocalVol, Merton
+from .products import asian, autocallable, barrier, basket, cliquet, digital, european, lookback
+
+__all__ = [
+    "SABR",
+    "BlackScholes",
+    "EquityMarket",
+    "EquityModel",
+    "EquityState",
+    "Heston",
+    "HullWhite",
+    "LocalVol",
+    "Merton",
+    "RateState",
+    "analytic",
+    "asian",
+    "autocallable",
+    "barrier",
+    "basket",
+    "cliquet",
+    "digital",
+    "european",
+    "lookback",
+]

@@ -1,0 +1,99 @@
+"""The market, the state of a path, and what every equity model does with them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import nablajit as nabla
+
+from .checks import is_number, require_number, require_positive
+
+
+@dataclass(frozen=True)
+class EquityMarket:
+    """Rates are continuously compounded. For several assets, `spot` is an array, and `dividend` may be one."""
+
+    spot: Any
+    rate: float = 0.0
+    dividend: Any = 0.0
+
+    def discount(self, time: float) -> float:
+        return math.exp(-self.rate * time)
+
+    def forward(self, time: float) -> Any:
+        return self.spot * math.exp((self.rate - self.dividend) * time)
+
+    def asset(self, index: int) -> "EquityMarket":
+        """The market of one of several assets."""
+        if is_number(self.dividend):
+            return EquityMarket(self.spot[index], self.rate, self.dividend)
+        if len(self.dividend) != len(self.spot):
+            raise ValueError(f"there are {len(self.spot)} spots, but {len(self.dividend)} dividends")
+        return EquityMarket(self.spot[index], self.rate, self.dividend[index])
+
+
+class EquityState(NamedTuple):
+    """Where a path is. `opening` and `diffusion` describe its last step, for a Brownian bridge."""
+
+    time: float
+    spot: float
+    variance: float  # the second factor of a stochastic-volatility model
+    opening: float  # the spot that the step diffused from, which is after its jumps
+    diffusion: float  # the variance of that move, in the logarithm of the spot
+
+
+class EquityModel:
+    """The base of the equity models. A subclass is a dataclass with a `step`."""
+
+    exact: ClassVar[bool] = False  # whether a step of any length has the model's own distribution
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    def check(self) -> None:
+        """Raise if a parameter is outside its domain."""
+
+    def start(self, market: EquityMarket, maturity: float) -> EquityState:
+        """The state today, of a path that runs until `maturity`."""
+        require_setting(self, market, maturity)
+        return EquityState(0.0, market.spot, self.initial_variance(market, maturity), market.spot, 0.0)
+
+    def initial_variance(self, market: EquityMarket, maturity: float) -> float:
+        return 0.0
+
+    def step(self, market: EquityMarket, state: EquityState, dt: float, z: float | None = None) -> EquityState:
+        """The state after one step. Pass the normal draw `z` that moves the spot, to correlate several assets."""
+        raise NotImplementedError("an equity model needs a step method")
+
+    def advance(self, market: EquityMarket, state: EquityState, period: float, steps: int) -> EquityState:
+        """The state after a period, in so many steps, or in one if that is exact."""
+        require_positive("steps", steps)
+        if self.exact:
+            return self.step(market, state, period)
+        for _ in range(steps):
+            state = self.step(market, state, period / steps)
+        return state
+
+
+def require_setting(model: EquityModel, market: EquityMarket, maturity: float) -> None:
+    if not isinstance(model, EquityModel) or not isinstance(market, EquityMarket):
+        raise TypeError("the first two arguments must be an equity model and an EquityMarket")
+    model.check()  # again, as a bumped copy of a model is made without its constructor
+    require_positive("spot", market.spot)
+    require_number("rate", market.rate)
+    require_number("dividend", market.dividend)
+    require_positive("maturity", maturity)
+
+
+def lognormal_move(market: EquityMarket, dt: float, deviation: float, z: float | None) -> float:
+    """A factor for the spot, whose mean is the growth of the forward."""
+    shock: float = nabla.normal() if z is None else z
+    return math.exp((market.rate - market.dividend) * dt - deviation**2 / 2 + deviation * shock)
+
+
+def volatility_draws(rho: float, z: float | None) -> tuple[float, float]:
+    """Independent normals: the volatility's, and the spot's own. The spot's whole draw, `z`, is their mix by rho."""
+    if z is None:
+        return nabla.normal(), nabla.normal()
+    other, rest = nabla.normal(), math.sqrt(1 - rho**2)
+    return rho * z + rest * other, rest * z - rho * other

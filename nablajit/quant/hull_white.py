@@ -1,0 +1,79 @@
+"""Hull and White's short-rate model, fitted to a zero curve."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import nablajit as nabla
+
+from .checks import require_increasing, require_number, require_positive
+
+
+class RateState(NamedTuple):
+    time: float
+    factor: float  # the short rate less its mean
+    discount: float  # exp(-integral of the short rate), which takes a cash flow at `time` to today
+
+
+@dataclass(frozen=True)
+class HullWhite:
+    """dr = (drift(t) - reversion r) dt + vol dW, with the drift that gives back today's curve.
+
+    The continuously compounded `zero_rates` are linear between `times`, and flat outside them.
+    """
+
+    reversion: float
+    vol: float
+    times: Any
+    zero_rates: Any
+
+    def __post_init__(self) -> None:
+        require_number("reversion", self.reversion)
+        require_positive("vol", self.vol)
+        require_increasing("times", self.times)
+        if len(self.times) != len(self.zero_rates):
+            raise ValueError(f"there are {len(self.times)} times, but {len(self.zero_rates)} zero_rates")
+
+    def start(self) -> RateState:
+        self.__post_init__()  # again, as a bumped copy of a model is made without its constructor
+        return RateState(0.0, 0.0, 1.0)
+
+    def step(self, state: RateState, dt: float) -> RateState:
+        """Exact for a step of any length: the factor and its integral are jointly normal."""
+        require_positive("dt", dt)
+        deviation = self.vol * math.sqrt(decayed_time(2 * self.reversion, dt))
+        variance = self.vol**2 * _integral_variance(self.reversion, dt)
+        shared = (self.vol * decayed_time(self.reversion, dt)) ** 2 / 2 / deviation
+        z = nabla.normal()
+        surprise = shared * z + math.sqrt(variance - shared**2) * nabla.normal()
+        discount = state.discount * self.bond(state, state.time + dt) * math.exp(-surprise - variance / 2)
+        return RateState(state.time + dt, state.factor * math.exp(-self.reversion * dt) + deviation * z, discount)
+
+    def bond(self, state: RateState, maturity: Any) -> Any:
+        """The price in this state of 1 paid at `maturity`, which is counted from today and may be an array."""
+        time = state.time
+        if np.any(maturity < time * (1 - 1e-5)):  # a sum of steps may pass a date by rounding
+            raise ValueError(f"a bond's maturity is counted from today, and {maturity} is before the time {time}")
+        curve = time * np.interp(time, self.times, self.zero_rates)
+        curve = curve - maturity * np.interp(maturity, self.times, self.zero_rates)
+        duration = decayed_time(self.reversion, maturity - time)
+        convexity = duration * decayed_time(2 * self.reversion, time) + decayed_time(self.reversion, time) ** 2
+        return np.exp(curve - duration * (state.factor + self.vol**2 * convexity / 2))
+
+
+def decayed_time(reversion: float, time: Any) -> Any:
+    """The integral of exp(-reversion t) up to `time`."""
+    if abs(reversion) > 1e-4:
+        return -np.expm1(-reversion * time) / reversion
+    x = reversion * time
+    return time * (1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5))))
+
+
+def _integral_variance(reversion: float, time: float) -> float:
+    """The variance that the factor's integral gains over `time`, at a vol of 1."""
+    x = reversion * time
+    if abs(x) > 0.02:
+        return (x + 2 * math.expm1(-x) - math.expm1(-2 * x) / 2) / reversion**3
+    return time**3 * (1 / 3 - x * (1 / 4 - x * (7 / 60 - x * (1 / 24 - x * (31 / 2520 - x / 320)))))

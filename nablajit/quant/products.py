@@ -1,0 +1,256 @@
+"""Products on any equity model. Each is an ordinary payoff, which describes one path.
+
+`dates` are equally spaced, and the last is the maturity. A model that is not exact takes `steps` time steps over the
+product's life, rounded up to a whole number between dates.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import nablajit as nabla
+
+from .checks import is_number, require_choice, require_correlation, require_positive, side_of, sign_of
+from .equity import EquityMarket, EquityModel, EquityState, require_setting
+from .models import BlackScholes
+
+
+@nabla.jit
+def european(
+    model: EquityModel, market: EquityMarket, strike: float, maturity: float, *, kind: str = "call", steps: int = 252
+) -> float:
+    """A call or a put."""
+    state = model.advance(market, _start(model, market, maturity), maturity, steps)
+    return market.discount(maturity) * _vanilla(kind, state.spot, strike)
+
+
+@nabla.jit
+def digital(
+    model: EquityModel,
+    market: EquityMarket,
+    strike: float,
+    maturity: float,
+    *,
+    kind: str = "call",
+    pays: str = "cash",
+    steps: int = 252,
+) -> float:
+    """Pays 1, or with `pays="asset"` the spot, if it ends in the money."""
+    require_choice("pays", pays, ("cash", "asset"))
+    state = model.advance(market, _start(model, market, maturity), maturity, steps)
+    if sign_of(kind) * (state.spot - strike) > 0:
+        return market.discount(maturity) * (1 if pays == "cash" else state.spot)
+    return 0
+
+
+@nabla.jit
+def asian(
+    model: EquityModel,
+    market: EquityMarket,
+    strike: float,
+    maturity: float,
+    *,
+    dates: int = 12,
+    kind: str = "call",
+    average: str = "arithmetic",
+    steps: int = 252,
+) -> float:
+    """A call or a put on the arithmetic or geometric average of the spot at the dates, which leave out today."""
+    require_choice("average", average, ("arithmetic", "geometric"))
+    state, between, total = _start(model, market, maturity), _steps_between(dates, steps), 0.0
+    for _ in range(dates):
+        state = model.advance(market, state, maturity / dates, between)
+        total += state.spot if average == "arithmetic" else math.log(state.spot / market.spot)
+    mean = total / dates if average == "arithmetic" else market.spot * math.exp(total / dates)
+    return market.discount(maturity) * _vanilla(kind, mean, strike)
+
+
+@nabla.jit
+def barrier(
+    model: EquityModel,
+    market: EquityMarket,
+    strike: float,
+    maturity: float,
+    *,
+    level: float,
+    knock: str,
+    dates: int | None = None,
+    kind: str = "call",
+    steps: int = 252,
+) -> float:
+    """A call or a put that knocks in or out at `level`, which is watched at the dates, or with none at all times."""
+    require_positive("level", level)
+    (side, knocks_in), state = side_of(knock), _start(model, market, maturity)
+    if dates is None:
+        # Weighting by the chance of no touch between steps leaves the payoff continuous.
+        count, untouched = _bridge_steps(model, steps), float(side * (market.spot - level) > 0)
+        for _ in range(count):
+            state = model.step(market, state, maturity / count)
+            before, after = side * math.log(state.opening / level), side * math.log(state.spot / level)
+            untouched *= -math.expm1(-2 * max(before, 0) * max(after, 0) / state.diffusion)
+    else:
+        # One test at the end is cheaper for the Greeks than one at each date.
+        between, nearest = _steps_between(dates, steps), math.inf
+        for _ in range(dates):
+            state = model.advance(market, state, maturity / dates, between)
+            nearest = min(nearest, side * state.spot)
+        untouched = float(nearest > side * level)
+    return market.discount(maturity) * _vanilla(kind, state.spot, strike) * (1 - untouched if knocks_in else untouched)
+
+
+@nabla.jit
+def lookback(
+    model: EquityModel,
+    market: EquityMarket,
+    strike: float | None,
+    maturity: float,
+    *,
+    dates: int | None = None,
+    kind: str = "call",
+    steps: int = 252,
+) -> float:
+    """A call on the highest spot or a put on the lowest. With no strike, the call buys at the lowest, and the put
+    sells at the highest. The spot is watched today and at the dates, or with none at all times.
+    """
+    side = -sign_of(kind) if strike is None else sign_of(kind)  # 1 for the highest spot, and -1 for the lowest
+    state = _start(model, market, maturity)
+    best = side * state.spot
+    if dates is None:
+        count = _bridge_steps(model, steps)
+        for _ in range(count):
+            state = model.step(market, state, maturity / count)
+            # The extreme of a Brownian bridge, by inverting its distribution.
+            move = math.log(state.spot / state.opening)
+            reach = math.sqrt(move**2 - 2 * state.diffusion * math.log(nabla.uniform()))
+            best = max(best, side * state.opening * math.exp((move + side * reach) / 2))
+    else:
+        between = _steps_between(dates, steps)
+        for _ in range(dates):
+            state = model.advance(market, state, maturity / dates, between)
+            best = max(best, side * state.spot)
+    payout = best - side * state.spot if strike is None else _vanilla(kind, side * best, strike)
+    return market.discount(maturity) * payout
+
+
+@nabla.jit
+def cliquet(
+    model: EquityModel,
+    market: EquityMarket,
+    maturity: float,
+    *,
+    dates: int = 12,
+    local_floor: float | None = None,
+    local_cap: float | None = None,
+    global_floor: float | None = None,
+    global_cap: float | None = None,
+    steps: int = 252,
+) -> float:
+    """Pays at maturity the sum of the returns between dates: each within the local limits, and it within the global."""
+    state, between, total = _start(model, market, maturity), _steps_between(dates, steps), 0.0
+    for _ in range(dates):
+        previous = state.spot
+        state = model.advance(market, state, maturity / dates, between)
+        total += _limited(state.spot / previous - 1, local_floor, local_cap)
+    return market.discount(maturity) * _limited(total, global_floor, global_cap)
+
+
+@nabla.jit
+def autocallable(
+    model: EquityModel,
+    market: EquityMarket,
+    strike: float,
+    maturity: float,
+    *,
+    call_level: float,
+    protection_level: float,
+    coupon: float,
+    dates: int = 4,
+    steps: int = 252,
+) -> float:
+    """A note of 1 that ends at the first date with the spot at or above `call_level`, and pays 1 and a coupon for each
+    date so far. If none is, it pays 1 at maturity, or below `protection_level` the lesser of 1 and spot / strike.
+    """
+    require_positive("strike", strike)
+    state, between = _start(model, market, maturity), _steps_between(dates, steps)
+    for date in range(1, dates + 1):
+        state = model.advance(market, state, maturity / dates, between)
+        if state.spot >= call_level:
+            return market.discount(maturity * date / dates) * (1 + coupon * date)
+    return market.discount(maturity) * (1 if state.spot >= protection_level else min(state.spot / strike, 1))
+
+
+@nabla.jit
+def basket(
+    model: Any,
+    market: EquityMarket,
+    strike: float,
+    maturity: float,
+    *,
+    weights: Any,
+    correlation: Any,
+    kind: str = "call",
+    steps: int = 252,
+) -> float:
+    """A call or a put on a weighted sum of the market's spots. `model` is one for all, or a list with one for each.
+
+    `correlation` is that of the spots' Brownian motions: a matrix, or one number for every pair.
+    """
+    if is_number(market.spot) or is_number(weights):
+        raise TypeError("a basket needs an array of spots in its market, and an array of weights")
+    size = len(market.spot)
+    factor = _correlation_factor(correlation, size)
+    models = model if isinstance(model, (list, tuple)) else [model for _ in range(size)]
+    if len(models) != size or len(weights) != size:
+        raise ValueError(f"there are {size} spots, but {len(models)} models and {len(weights)} weights")
+    require_positive("steps", steps)
+    count = 1 if all(each.exact for each in models) else steps
+    markets = [market.asset(i) for i in range(size)]
+    states = [_start(models[i], markets[i], maturity) for i in range(size)]
+    for _ in range(count):
+        z = factor @ nabla.normal(size)
+        states = [models[i].step(markets[i], states[i], maturity / count, z[i]) for i in range(size)]
+    value = sum(weights[i] * states[i].spot for i in range(size))
+    return market.discount(maturity) * _vanilla(kind, value, strike)
+
+
+def _start(model: EquityModel, market: EquityMarket, maturity: float) -> EquityState:
+    require_setting(model, market, maturity)
+    return model.start(market, maturity)
+
+
+def _vanilla(kind: str, underlying: float, strike: float) -> float:
+    return max(sign_of(kind) * (underlying - strike), 0)
+
+
+def _limited(amount: float, floor: float | None, cap: float | None) -> float:
+    if floor is not None and cap is not None and floor > cap:
+        raise ValueError(f"the floor {floor} is above its cap {cap}")
+    floored = amount if floor is None else max(amount, floor)
+    return floored if cap is None else min(floored, cap)
+
+
+def _steps_between(dates: int, steps: int) -> int:
+    require_positive("dates", dates)
+    require_positive("steps", steps)
+    return (steps + dates - 1) // dates
+
+
+def _bridge_steps(model: EquityModel, steps: int) -> int:
+    """Only under Black-Scholes is the path a Brownian bridge over a step of any length."""
+    require_positive("steps", steps)
+    return 1 if isinstance(model, BlackScholes) else steps
+
+
+def _correlation_factor(correlation: Any, size: int) -> Any:
+    identity = np.eye(size)
+    if is_number(correlation):
+        require_correlation("correlation", correlation)
+    else:
+        correlation = np.asarray(correlation)
+        if correlation.shape != (size, size):
+            raise ValueError(f"there are {size} spots, but correlation has the shape {correlation.shape}")
+        # The slack lets one entry be bumped.
+        if np.abs(correlation - correlation.T).max() > 1e-3 or np.abs(np.diag(correlation) - 1).max() > 1e-3:
+            raise ValueError("correlation must be symmetric, with 1 on its diagonal")
+    return np.linalg.cholesky(identity + (1 - identity) * correlation)
