@@ -34,6 +34,7 @@ def require_correlation(name: str, number: float) -> None:
 
 
 def require_increasing(name: str, grid: Any) -> None:
+    grid = np.asarray(grid)  # a Series would be indexed by label
     for i in range(len(grid) - 1):
         if not grid[i] < grid[i + 1]:
             raise ValueError(f"{name} must be in increasing order, but {grid[i + 1]} follows {grid[i]}")

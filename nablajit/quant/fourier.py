@@ -23,7 +23,7 @@ def heston_call(model: Heston, forward: float, strike: float, maturity: float) -
         if math.exp(exponent[-1].real) < 1e-15 * left:
             return forward - math.sqrt(forward * strike) * total / math.pi
         # A panel is short against its distance from the poles, and against the integrand's turning and decay.
-        width = min(left, 8 * width / abs(exponent[-1] - exponent[0]))
+        width = min(left, 8 * width / float(abs(exponent[-1] - exponent[0])))
     raise ValueError("Heston's integral does not converge: the variance up to this maturity is too near 0")
 
 

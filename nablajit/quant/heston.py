@@ -9,6 +9,7 @@ from .checks import require_choice, require_correlation, require_not_negative, r
 from .equity import EquityMarket, EquityModel, EquityState, volatility_draws
 
 _SWITCH = 1.5  # the next variance's variance over its squared mean, above which it is exponential
+_SHORT_STEP = 0.05  # xi**2 dt, as a share of theta
 _LEAST_DIFFUSION = 1e-4  # as a share of theta. A bridge with no variance would hide a barrier's jump from the Greeks.
 
 
@@ -66,7 +67,10 @@ def _quadratic_exponential(model: Heston, variance: float, dt: float, z: float) 
     kept, gained = variance * (1 - reverted), model.theta * reverted
     mean = kept + gained
     psi = spread * (kept + gained / 2) / mean**2
-    if psi <= _SWITCH:
+    # The regimes have the same mean and variance, so over a short step their switch adds next to nothing to the
+    # Greeks. Leaving it out there spares the replays, and the warning when only a few paths come near it.
+    is_short = spread < _SHORT_STEP * model.theta
+    if (nabla.stop_gradient(psi) <= _SWITCH) if is_short else (psi <= _SWITCH):
         centre_squared = (2 - psi + math.sqrt(4 - 2 * psi)) / psi
         centre, scale = math.sqrt(centre_squared), mean / (1 + centre_squared)
         following = scale * (centre + z) ** 2

@@ -74,6 +74,6 @@ def decayed_time(reversion: float, time: Any) -> Any:
 def _integral_variance(reversion: float, time: float) -> float:
     """The variance that the factor's integral gains over `time`, at a vol of 1."""
     x = reversion * time
-    if abs(x) > 0.02:
+    if abs(x) > 0.05:
         return (x + 2 * math.expm1(-x) - math.expm1(-2 * x) / 2) / reversion**3
     return time**3 * (1 / 3 - x * (1 / 4 - x * (7 / 60 - x * (1 / 24 - x * (31 / 2520 - x / 320)))))

@@ -12,7 +12,7 @@ from .checks import require_correlation, require_increasing, require_not_negativ
 from .equity import EquityMarket, EquityModel, EquityState, lognormal_move, volatility_draws
 
 _ABSORBED = 1e-12  # the share of today's spot that stands for 0, so that logarithms and returns stay finite
-_LARGEST_DEVIATION = 2.0
+_MOST_EXTRA_DEVIATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ class SABR(EquityModel):
         z_spot = self.rho * z_vol + math.sqrt(1 - self.rho**2) * z_own
         backbone = (state.spot / market.forward(state.time)) ** (self.beta - 1)
         # Near 0 the volatility of returns has no bound. Capped, a path still falls there, and keeps its mean.
-        deviation = min(math.sqrt(state.variance * dt) * backbone, _LARGEST_DEVIATION)
+        usual = math.sqrt(state.variance * dt)
+        deviation = min(usual * backbone, usual + _MOST_EXTRA_DEVIATION)
         floor = _ABSORBED * market.spot
         spot = floor + (state.spot - floor) * lognormal_move(market, dt, deviation, z_spot)
         variance = state.variance * math.exp(2 * self.nu * math.sqrt(dt) * z_vol - self.nu**2 * dt)

@@ -11,7 +11,7 @@ import numpy as np
 
 import nablajit as nabla
 
-from .checks import is_number, require_choice, require_correlation, require_positive, side_of, sign_of
+from .checks import is_number, require_choice, require_correlation, require_number, require_positive, side_of, sign_of
 from .equity import EquityMarket, EquityModel, EquityState, require_setting
 from .models import BlackScholes
 
@@ -21,7 +21,8 @@ def european(
     model: EquityModel, market: EquityMarket, strike: float, maturity: float, *, kind: str = "call", steps: int = 252
 ) -> float:
     """A call or a put."""
-    state = model.advance(market, _start(model, market, maturity), maturity, steps)
+    state = _start(model, market, maturity)
+    state = model.advance(market, state, maturity, steps)
     return market.discount(maturity) * _vanilla(kind, state.spot, strike)
 
 
@@ -38,7 +39,9 @@ def digital(
 ) -> float:
     """Pays 1, or with `pays="asset"` the spot, if it ends in the money."""
     require_choice("pays", pays, ("cash", "asset"))
-    state = model.advance(market, _start(model, market, maturity), maturity, steps)
+    require_number("strike", strike)
+    state = _start(model, market, maturity)
+    state = model.advance(market, state, maturity, steps)
     if sign_of(kind) * (state.spot - strike) > 0:
         return market.discount(maturity) * (1 if pays == "cash" else state.spot)
     return 0
@@ -220,7 +223,8 @@ def _start(model: EquityModel, market: EquityMarket, maturity: float) -> EquityS
 
 
 def _vanilla(kind: str, underlying: float, strike: float) -> float:
-    return max(sign_of(kind) * (underlying - strike), 0)
+    require_number("strike", strike)
+    return max(0, sign_of(kind) * (underlying - strike))  # 0 comes first, so a tie adds nothing to the Greeks
 
 
 def _limited(amount: float, floor: float | None, cap: float | None) -> float:
