@@ -338,6 +338,20 @@ def test_a_step_always_makes_the_same_draws(model, normals, uniforms):
     assert all(stepped.replay(path=path) == skipped.replay(path=path) for path in range(30))
 
 
+def test_a_model_of_ones_own():
+    @dataclasses.dataclass
+    class Normal(quant.EquityModel):
+        vol: float
+
+        def step(self, market, state, dt, z=None):
+            return state._replace(spot=state.spot + self.vol * math.sqrt(dt) * nabla.normal())
+
+    inputs, options = (Normal(10), quant.EquityMarket(100), 100, 1), {"steps": 3, "paths": 100_000, "greeks": False}
+    assert_value(quant.european(*inputs, **options), 10 / math.sqrt(2 * math.pi))
+    with pytest.raises(nabla.NumericalError):  # its step says nothing of what a bridge needs
+        quant.lookback(*inputs, **options)
+
+
 def basket(**changes):
     terms = {"model": MODEL, "market": PAIR, "weights": [1, 1], "correlation": 0.5} | changes
     return quant.basket(**terms, strike=100, maturity=1, greeks=False)

@@ -56,7 +56,8 @@ class EquityModel:
     def start(self, market: EquityMarket, maturity: float) -> EquityState:
         """The state today, of a path that runs until `maturity`."""
         require_setting(self, market, maturity)
-        return EquityState(0.0, market.spot, self.initial_variance(market, maturity), market.spot, 0.0)
+        # The diffusion is NaN so that a bridge fails on a model whose step never sets it.
+        return EquityState(0.0, market.spot, self.initial_variance(market, maturity), market.spot, math.nan)
 
     def initial_variance(self, market: EquityMarket, maturity: float) -> float:
         return 0.0
