@@ -2,6 +2,7 @@
 
 from .errors import CompileError, DeviceError, NablaError, NablaWarning, NumericalError
 from .frontend.intrinsics import (
+    exercise,
     interp2,
     norm_cdf,
     norm_pdf,
@@ -25,6 +26,7 @@ __all__ = [
     "NumericalError",
     "array",
     "devices",
+    "exercise",
     "interp2",
     "jit",
     "norm_cdf",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
 from .derivatives import Derivatives
 from .errors import warn
+from .frontend.intrinsics import PlainPath
 from .frontend.structure import Resident, integer_names
 from .gammas import Gammas
 from .options import DEFAULT_PATHS, device_of
 from .progress import Progress
 from .result import Run
 from .runtime.diagnosis import explain
+from .runtime.launch import on_host
 from .runtime.program import Failure, Job
 from .specialisation import Compiled
 
@@ -31,10 +34,11 @@ class Call:
 
     progress: Progress | None = None
 
-    def __init__(self, payoff: Payoff, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        self.payoff = payoff
-        self.arguments, self.options = payoff._bind(arguments, keywords)
-        self.specialisation, self.parameters = payoff._specialise(self.arguments, self.options["mode"] == "tangent")
+    def __init__(
+        self, payoff: Payoff, arguments: dict[str, Any], options: Mapping[str, Any], replaying: bool = False
+    ) -> None:
+        self.payoff, self.arguments, self.options = payoff, arguments, options
+        self.specialisation, self.parameters = payoff._specialise(arguments, options["mode"] == "tangent", replaying)
         self.traced = self.specialisation.traced
 
     def __enter__(self) -> Call:
@@ -128,7 +132,20 @@ class Call:
 
     def explained(self, failure: Failure) -> BaseException:
         labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
-        return explain(failure, labels, self.replay)
+        error = explain(failure, labels, (lambda _: None) if failure.note else self.replay)
+        if failure.note:
+            error.add_note(failure.note)
+        return error
 
-    def replay(self, path: int) -> Any:
-        return self.payoff._replay(self.arguments, self.traced.inputs, self.options["seed"], path)
+    def replay(self, number: int) -> Any:
+        options = self.options
+        path = PlainPath(options["seed"], number)
+        if options["sampler"] == "sobol" or self.traced.exercises:
+            own = on_host(self.parameters)
+            name = "cpu" if str(options["target"]).partition(":")[0] == "cpu" else "cpu-jit"
+            program = self.specialisation.compiled(options, name, 0, sampling=True).program
+            if options["sampler"] == "sobol":
+                path.first_draws = [each.tolist() for each in program.bridges.of(own).draws(path.seed, number)]
+            if program.rules:
+                path.decide = program.rules.decider(Job(own, path.seed, number, 1, 1), options["sampler"])
+        return self.payoff._replay(self.arguments, self.traced.inputs, path)

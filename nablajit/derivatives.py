@@ -16,6 +16,7 @@ from .runtime.totals import Totals
 _MOST_KEPT_NUMBERS = 1 << 13
 # Normal batch means give about 85 carriers. A Greek with no variance gives 1 to 10, however many paths there are.
 _FEWEST_CARRIERS = 16
+_FEWEST_SCRAMBLES = 6  # with Sobol points, even a plain call's error comes mostly from each batch's farthest path
 
 
 class Derivatives:
@@ -47,7 +48,10 @@ class Derivatives:
             self.totals = None
 
     def judge(self, totals: Totals) -> None:
-        self.judged, fewest = True, min(_FEWEST_CARRIERS, totals.paths / BATCHES)
+        self.judged, fewest = (
+            True,
+            min(_FEWEST_SCRAMBLES if totals.scrambled else _FEWEST_CARRIERS, totals.paths / BATCHES),
+        )
         shared = [each for each in self.sources if each.parameter not in self.per_path]
         if names := [dotted(each.path) for each in shared if totals.carriers(each.parameter, each.size) < fewest]:
             warn(

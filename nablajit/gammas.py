@@ -41,9 +41,15 @@ class Gammas:
     def by_element(self, parameter: str | None, element: int, inputs: Sequence[Input]) -> Iterator[Floats]:
         """For each of `inputs`: [estimate or error, output, element]."""
         own = abs(float(np.ravel(self.job.arguments[parameter])[element])) if parameter else math.inf
-        runs = []
+        runs: list[tuple[Any, Mix]] = []
+        doubt: Mix = ()
         if parameter and math.isfinite(2 * own):  # nothing bends at a level that is switched off
-            if not self.certain.all():
+            if self.compiled.program.rules and not self.certain.any():
+                # Each run fits its own exercise rule. That noise calls for a long step, and no batch shows it.
+                step = self.first_step(parameter, element, own, 4 * _MOST_MOVE)
+                long, short = (self.difference(parameter, element, each, self.job.paths) for each in (step, step / 2))
+                runs, doubt = [(~self.certain, short)], _less(long, short)
+            elif not self.certain.all():
                 runs.append((~self.certain, self.converged(parameter, element, own, inputs)))
             if self.certain.any():
                 step = _power_of_two(_SHORTEST_STEP * max(own, 1e-3))
@@ -52,6 +58,8 @@ class Gammas:
             numbers = np.zeros((2, len(self.certain), each.size))
             for rows, mix in runs:
                 numbers[:, rows] = self.greek(each, mix)[:, rows]
+            if doubt:
+                numbers[1] = np.hypot(numbers[1], self.greek(each, doubt)[0])
             yield numbers
 
     def greek(self, source: Input, mix: Mix) -> Floats:
@@ -59,14 +67,15 @@ class Gammas:
         numbers = [mix[0][1].greek(source.parameter, source.size, per_path, error, mix) for error in (False, True)]
         return np.reshape(numbers, (2, -1, source.size))
 
+    def first_step(self, parameter: str, element: int, own: float, most_move: float) -> float:
+        def moved(step: float) -> Survey:
+            return self.survey(self.bumped(parameter, element, step))
+
+        return first_step(self.centre, moved, max(own, _LEAST_SIZE), ~self.certain, most_move)
+
     def converged(self, parameter: str, element: int, own: float, inputs: Sequence[Input]) -> Mix:
         """Halve the step until that changes no gamma by more than noise, or by enough to matter."""
-        step = first_step(
-            self.centre,
-            lambda step: self.survey(self.bumped(parameter, element, step)),
-            max(own, _LEAST_SIZE),
-            ~self.certain,
-        )
+        step = self.first_step(parameter, element, own, _MOST_MOVE)
         short = self.difference(parameter, element, step, self.job.paths)
         while True:
             step, long = step / 2, short
@@ -79,7 +88,7 @@ class Gammas:
 
     def is_biased(self, source: Input, long: Mix, short: Mix, step: float) -> bool:
         # The bias goes as the step squared, so the shorter one's is a third of their difference.
-        change, error = self.greek(source, [*long, *((-weight, run) for weight, run in short)])
+        change, error = self.greek(source, _less(long, short))
         size = abs(self.greek(source, [(1, self.base.totals[0])])[0])
         rounding = 100 * float(np.finfo(self.compiled.program.recipe.real.scalar).eps) * (size + size.max()) / step
         allowed = 4 * error + 3 * _MOST_BIAS * abs(self.greek(source, short)[0]) + rounding
@@ -100,7 +109,17 @@ class Gammas:
         return list(zip((0.5 / step, -0.5 / step), estimate.totals))
 
 
-def first_step(centre: Survey, moved: Callable[[float], Survey], size: float, outputs: Any = slice(None)) -> float:
+def _less(first: Mix, second: Mix) -> Mix:
+    return [*first, *((-weight, run) for weight, run in second)]
+
+
+def first_step(
+    centre: Survey,
+    moved: Callable[[float], Survey],
+    size: float,
+    outputs: Any = slice(None),
+    most_move: float = _MOST_MOVE,
+) -> float:
     """The longest step that moves the paths' values by a small share of their spread, and makes none fail."""
     step = _power_of_two(_LONGEST_STEP * size)
     while step > _SHORTEST_STEP * size:
@@ -110,9 +129,9 @@ def first_step(centre: Survey, moved: Callable[[float], Survey], size: float, ou
             continue
         moves = sum(abs(side.values - centre.values)[centre.sound].sum(axis=0) for side in sides) / 2
         move = float((moves / max(centre.sound.sum(), 1) / centre.scales)[outputs].max())
-        if move <= _MOST_MOVE:
+        if move <= most_move:
             return step
-        step = _power_of_two(step * _MOST_MOVE / move)
+        step = _power_of_two(step * most_move / move)
     return _power_of_two(_SHORTEST_STEP * size)
 
 

@@ -110,7 +110,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "pathwise": _flag,
     "gammas": _names,
     "strict": _flag,
-    "sampler": _only("philox"),
+    "sampler": _choice,
     "threads": _whole(1, 2**16),
     "executor": _only(),
     "progress": _progress,

@@ -17,7 +17,7 @@ from .arguments import assemble, plain_copy
 from .binding import Binder
 from .call import Call
 from .errors import CompileError
-from .frontend.intrinsics import is_on_path, on_path
+from .frontend.intrinsics import PlainPath, is_on_path, on_path
 from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
 from .frontend.tracer import trace_payoff
@@ -57,13 +57,13 @@ class Payoff:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_on_path():  # inside another payoff's replay
             return self.__wrapped__(*arguments, **keywords)
-        with Call(self, arguments, keywords) as call:
+        with Call(self, *self._bind(arguments, keywords)) as call:
             run = call.run()
         return map_outputs(call.traced.outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
-        with Call(self, arguments, keywords) as call:
+        with Call(self, *self._bind(arguments, keywords)) as call:
             rows = call.compiled(sampling=True).ready().sample(call.job(once_if_certain=False))
 
         def column(output: Leaf) -> Any:
@@ -75,33 +75,32 @@ class Payoff:
         """The value of the path numbered `path`, from the undecorated function, so `print` and `breakpoint()` work."""
         path = None if "path" in self._binder.signature.parameters else keywords.pop("path", None)
         bound, options = self._bind(arguments, keywords)
-        if path is not None:
-            options = {**options, "first_path": path_number("path", path)}
+        path = options["first_path"] if path is None else path_number("path", path)
         try:  # the trace says which numbers are integers
-            inputs = self._specialise(bound, False)[0].traced.inputs
+            call = Call(self, bound, options, replaying=True)
         except (CompileError, TypeError, ValueError):
-            try:
-                inputs = trace_payoff(self.__wrapped__, bound, fixed_lengths=False, replaying=True).inputs
-            except (CompileError, TypeError, ValueError):
-                inputs = {}
-        return self._replay(bound, inputs, options["seed"], options["first_path"])
+            if options["sampler"] == "sobol":
+                raise
+            return self._replay(bound, {}, PlainPath(options["seed"], path))
+        with call:
+            return call.replay(path)
 
     def inspect(self, /, *arguments: Any, **keywords: Any) -> Inspection:
         """What these arguments and options compile to. It needs no device."""
         from .inspection import inspect_call
 
-        return inspect_call(Call(self, arguments, keywords))
+        return inspect_call(Call(self, *self._bind(arguments, keywords)))
 
     def validate(self, /, *arguments: Any, **keywords: Any) -> Report:
         """Check every usable target against the reference, that against Python, and every Greek against a bump."""
         from .validation import validate
 
-        return validate(Call(self, arguments, keywords))
+        return validate(Call(self, *self._bind(arguments, keywords)))
 
-    def _replay(self, arguments: Mapping[str, Any], inputs: Any, seed: int, path: int) -> Any:
+    def _replay(self, arguments: Mapping[str, Any], inputs: Any, path: PlainPath) -> Any:
         copies = {name: plain_copy(thing, inputs, (name,)) for name, thing in arguments.items()}
         bound = inspect.BoundArguments(self._binder.signature, copies)
-        with on_path(seed, path):
+        with on_path(path):
             return self.__wrapped__(*bound.args, **bound.kwargs)
 
     def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], Mapping[str, Any]]:
@@ -111,12 +110,20 @@ class Payoff:
         bound, options = self._binder.bind(arguments, keywords)
         return bound, with_options(self._options, options) if options else self._options
 
-    def _specialise(self, arguments: Mapping[str, Any], fixed_lengths: bool) -> tuple[Specialisation, dict[str, Any]]:
+    def _specialise(
+        self, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool = False
+    ) -> tuple[Specialisation, dict[str, Any]]:
+        """For `replaying`, a payoff may hold `print` and `breakpoint`. Such a trace serves no other call."""
         function, known = self.__wrapped__, self._specialisations[fixed_lengths]
         for specialisation in known[::-1]:
             if (parameters := specialisation.traced.reads.bind(function, arguments)) is not None:
                 return specialisation, parameters
-        specialisation = Specialisation(trace_payoff(function, arguments, fixed_lengths))
+        try:
+            specialisation = Specialisation(trace_payoff(function, arguments, fixed_lengths))
+        except CompileError:
+            if not replaying:
+                raise
+            specialisation, known = Specialisation(trace_payoff(function, arguments, fixed_lengths, replaying)), []
         parameters = specialisation.traced.reads.bind(function, arguments)
         if parameters is None:
             raise CompileError(f"Something that {self.__name__}() reads changes each time that it is read")

@@ -14,6 +14,7 @@ from .frontend.tracer import Traced
 from .ir.nodes import F32, F64, Space
 from .passes.continuity import mark_continuous
 from .passes.decisions import jumps
+from .passes.exercise import use_rules
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
@@ -22,6 +23,7 @@ from .runtime.survey import Survey
 from .runtime.target import Target, find_target
 
 if TYPE_CHECKING:
+    from .runtime.exercise import Rules
     from .runtime.jumps import Jumps
 
 
@@ -41,23 +43,27 @@ class Compiled:
 
     def total(self, jobs: Sequence[Job], start: Estimate | None = None) -> Estimate:
         program = self.ready()
+        rules = program.rules
+        fitting = sum(rules.of(job.arguments).claim_seconds() for job in jobs) if rules else 0
         if self.jumps:
-            return self.jumps.total(jobs, start)
+            estimate = self.jumps.total(jobs, start)
+            return replace(estimate, seconds=estimate.seconds + fitting)
         totals = [program.total(job) for job in jobs]
-        return Estimate(totals, sum([each.seconds for each in totals]))
+        return Estimate(totals, fitting + sum([each.seconds for each in totals]))
 
 
 class Specialisation:
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
-        self.simplified = mark_continuous(simplify(traced.function))
+        self.simplified = mark_continuous(simplify(use_rules(traced.function)))
+        self.rules: dict[object, Rules] = {}
         self.choices: dict[object, Compiled] = {}
         self.programs: dict[object, Program] = {}
 
     def compiled(self, options: Mapping[str, Any], name: str, device: int, sampling: bool) -> Compiled:
         greeks = False if sampling else options["greeks"]
         differentiation = greeks and (greeks, options["mode"], options["pathwise"])
-        key = (name, device, options["precision"], options["strict"], differentiation, sampling)
+        key = (name, device, options["precision"], options["strict"], options["sampler"], differentiation, sampling)
         if key not in self.choices:
             self.choices[key] = self.choose(options, greeks, name, device, sampling)
         return self.choices[key]
@@ -72,7 +78,9 @@ class Specialisation:
         small = {
             each.name for each in function.buffers(Space.INPUT) if (each.static_size or math.inf) <= MOST_DIRECTIONS
         }
-        recipe = Recipe(inputs, traced.per_path - small, real, options["strict"], mode, sampling)
+        recipe = Recipe(
+            inputs, traced.per_path - small, real, options["strict"], mode, sampling, sampler=options["sampler"]
+        )
         found = jumps(function, inputs) if inputs and not options["pathwise"] else []
         if not found:
             return Compiled(self.program(recipe, target, device), f"{name}:{device}", None)
@@ -95,9 +103,21 @@ class Specialisation:
     def program(self, recipe: Recipe, target: Target, device: int) -> Program:
         key = recipe, target, device
         if key not in self.programs:
-            program = self.programs.setdefault(key, Program(self.simplified, *key))
-            program.before_compiling = partial(_dump, self.traced, program)
+            program = self.supervised(Program(self.simplified, *key))
+            program.rules = self.rules_for(target.host, recipe.strict) if self.traced.exercises else None
+            self.programs.setdefault(key, program)
         return self.programs[key]
+
+    def supervised(self, program: Program) -> Program:
+        program.before_compiling = partial(_dump, self.traced, program)
+        return program
+
+    def rules_for(self, host: Target, strict: bool) -> Rules:
+        from .runtime.exercise import Rules
+
+        if (host, strict) not in self.rules:
+            self.rules[host, strict] = Rules(self.traced.function, host, strict, self.supervised)
+        return self.rules[host, strict]
 
 
 def _dump(traced: Traced, program: Program, build: Build, job: Job) -> None:

@@ -49,6 +49,7 @@ class Recipe:
     wraps: bool = True  # see `split_setup`
     jumps: bool = False  # add what jumps contribute to the Greeks
     surveying: bool = False  # report on the boundaries that `inputs` move, instead of differentiating
+    sampler: str = "philox"
 
 
 @dataclass
@@ -104,6 +105,11 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         path, pullback = simplify(path, move_loads=False), tidy(promote_buffers(tidy(pullback)))
         if not recipe.strict:
             path = relax(path, divisions_only=True)
+    if recipe.sampler == "sobol":
+        from .sobol import mixed_kinds, use_sobol
+
+        path = remove_dead_code(use_sobol(path, recipe.real, mixed_kinds(simplified)))
+        stages["sobol"] = [setup, path]
     if not recipe.sampling:
         path = sum_outputs(path, F64 if profile.fp64 else F32)
     stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]

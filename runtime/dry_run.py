@@ -20,10 +20,10 @@ from .target import Executable
 def dry_run(program: Program, job: Job) -> tuple[Build, int | None]:
     """The bytes are for each path, and None if the job fails before they are known."""
     dry = _DryProgram(program.simplified, program.recipe, program.target, program.device)
-    dry.wraps, attempt = program.wraps, Attempt(dry)
+    dry.wraps, dry.rules, attempt = program.wraps, program.rules, Attempt(dry)
     try:
         inputs = attempt.launch(replace(job, paths=min(job.paths, BATCHES), progress=None)).inputs
-    except (Failure, NablaError, IndexError):
+    except (Failure, NablaError, LookupError):
         return dry.build(), None
     build = dry.build(checkpoints=attempt.checkpoints)
     return build, build.store_bytes(inputs)

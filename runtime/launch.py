@@ -22,6 +22,11 @@ def address_of(numbers: Floats) -> int:
     return ctypes.addressof(_view_of(numbers)) if numbers.size else 0
 
 
+def on_host(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """With each resident array as a plain one."""
+    return {name: np.asarray(each) if isinstance(each, np.ndarray) else each for name, each in arguments.items()}
+
+
 class Inputs:
     """A call's arguments, packed as a `Layout` says. `sizes` holds the length of each of the three arrays."""
 

@@ -25,6 +25,8 @@ from .totals import Totals
 
 if TYPE_CHECKING:
     from .evidence import Watch
+    from .exercise import Rules
+    from .sobol import Bridges
     from .survey import Survey
 
 _NO_SUMS = np.zeros((0, BATCHES))
@@ -77,6 +79,7 @@ class Failure(Exception):
     build: Build
     launch: Launch
     path: int | None  # None if the fault lies in a total
+    note: str = ""  # on a path that is not one of the call's own
 
 
 @dataclass(slots=True)
@@ -103,9 +106,23 @@ class Program:
         self.simplified, self.recipe, self.target, self.device = simplified, recipe, target, device
         self.outputs = simplified.output_size
         self.before_compiling: Callable[[Build, Job], None] | None = None
+        self.rules: Rules | None = None  # of a payoff with early exercise
         self.builds: dict[tuple[bool, bool, bool], Build] = {}
         # An index that comes from a draw is taken not to be negative, until a path fails. The bits are the same.
         self.wraps = recipe.surveying or not index_wraps(simplified)
+
+    @cached_property
+    def bridges(self) -> Bridges:
+        from .sobol import Bridges
+
+        return Bridges(self.simplified)
+
+    def tables(self, job: Job) -> dict[str, Any]:
+        """The arguments that follow from the payoff's own: its exercise rule, and its Sobol points."""
+        tables = self.rules.of(job.arguments).arguments if self.rules else {}
+        if self.recipe.sampler == "sobol":
+            tables |= self.bridges.of(job.arguments).arguments(job.first_path, job.paths)
+        return tables
 
     def build(self, careful: bool = False, checkpoints: bool = False) -> Build:
         key = careful, checkpoints, self.wraps
@@ -145,7 +162,7 @@ class Attempt:
 
     def adapt(self, launch: Launch) -> Totals | None:
         """The launch's totals, or None after changing what made them unreliable."""
-        totals = Totals(launch, self.shift, self.seconds, self.fp64)
+        totals = Totals(launch, self.shift, self.seconds, self.fp64, self.program.recipe.sampler == "sobol")
         if not totals.is_finite:
             if self.careful or not self.program.recipe.inputs:
                 raise NumericalError("Every path's result is finite, but their total or its error overflows.")
@@ -201,7 +218,7 @@ class Attempt:
 
     def prepare(self, build: Build, job: Job, host_reads: Container[str] | None) -> Launch:
         sampling = self.program.recipe.sampling
-        arguments = {**job.arguments, **build.capacities}
+        arguments = {**job.arguments, **build.capacities, **self.program.tables(job)}
         if any(self.shift):  # it starts as zeros
             arguments[SHIFT] = np.array(self.shift)
         inputs = Inputs(build.layout, arguments, host_reads)

@@ -27,8 +27,10 @@ def _batch_sizes(paths: int, begin: int) -> tuple[Floats, Floats]:
 
 class Totals:
     @np.errstate(all="ignore")
-    def __init__(self, launch: Launch, shift: list[float], seconds: float, fp64: bool) -> None:
+    def __init__(self, launch: Launch, shift: list[float], seconds: float, fp64: bool, scrambled: bool) -> None:
+        """The paths of a `scrambled` batch are not independent, so only the batches tell a value's error."""
         self.launch, self.seconds, self.paths, self.outputs = launch, seconds, launch.paths, len(shift)
+        self.scrambled = scrambled
         paths, places = launch.paths, launch.inputs.places
         self.means: Floats = np.add.reduce(launch.sums, 1) / paths  # of every slot
         means = self.means.tolist()
@@ -46,6 +48,8 @@ class Totals:
             errors.append(math.sqrt(variance / (paths - 1)) if paths > 1 else math.nan)
             self.cancels |= paths > 1 and mean * mean > ratio * variance + floor * origin * origin
         self.values, self.errors = np.array(values), np.array(errors)
+        if scrambled:
+            self.errors = self.part(self.spreads, VALUES, self.outputs)
 
     @cached_property
     def spreads(self) -> Floats:

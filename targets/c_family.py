@@ -53,6 +53,7 @@ INFIX |= {"and": "&", "or": "|", "xor": "^", "shift_left": "<<", "shift_right": 
 COMMON: Spellings = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in INFIX.items()},
     **{name: name for name in ("path_low", "path_high")},
+    "point": "(path_low >> 8u) | (path_high << 24u)",
     # As arguments, these need no registers. A compiler that had to derive them would do so in every trip.
     ("round_key", INT): "key{0}",
     ("min", INT): "min({0}, {1})",

@@ -75,6 +75,8 @@ round:
   %path_low = trunc i64 %path to i32
   %path_upper = lshr i64 %path, 32
   %path_high = trunc i64 %path_upper to i32
+  %whole_point = udiv i64 %path, $batches
+  %point = trunc i64 %whole_point to i32
   %occupied = icmp slt i64 %skipped, %filled
   br i1 %occupied, label %paths, label %advance
 

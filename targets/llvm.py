@@ -95,11 +95,11 @@ class _Emitter(Values):
     memory: Memory
 
     def __init__(self, function: Function, vectors: Vectors) -> None:
-        super().__init__(varying(function), vectors)
+        super().__init__(varying(function, alike=ops.POINT), vectors)
         self.checks: list[Instruction] = []
         self.marks = Marks(";")
         self.used = {operand for statement in walk(function.body) for operand in operands_of(statement)}
-        self.words = {ops.SEED_LOW: ["%seed_low"], ops.SEED_HIGH: ["%seed_high"]}
+        self.words = {ops.SEED_LOW: ["%seed_low"], ops.SEED_HIGH: ["%seed_high"], ops.POINT: ["%point"]}
 
     def start_paths(self) -> None:
         """Number the lanes. One that lies outside the launch repeats the nearest that does not."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import CompileError, NablaError
 from ..ir import ops
-from ..ir.nodes import BOOL, INT, TRUE, Block, If, Loop, Type, Value, literal
+from ..ir.nodes import BOOL, INT, MOST_WHILE_TRIPS, TRUE, Block, If, Loop, Type, Value, literal
 from ..ir.op import match
 from . import demands
 from .aliasing import content
@@ -17,7 +17,6 @@ from .objects import Cell, Marker, Size, Unmerged
 from .scalars import minus, negation, plus, to_value
 from .trace import Dead, LimitError, Region, fail, refuse, require, restart_with, trace
 
-MOST_WHILE_TRIPS = 1_000_000
 MOST_UNROLLED_TRIPS = 2048
 _MOST_ATTEMPTS = 24
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,27 +19,33 @@ from . import library
 
 
 @dataclass
-class _Path:
+class PlainPath:
+    """What plain Python needs to follow one path."""
+
     seed: int
     number: int
+    first_draws: Sequence[Sequence[float]] = ((), ())  # of each kind, if they come from a Sobol point
+    decide: Callable[[Any], bool] | None = None  # from the payout and the state, at each `exercise` in turn
     drawn: list[int] = field(default_factory=lambda: [0, 0])
-    blocks: list[list[float]] = field(default_factory=lambda: [[], []])
+    blocks: dict[int, tuple[int, list[float]]] = field(default_factory=dict)  # the latest of each kind
 
     def next_draw(self, kind: int) -> float:
-        block, position = divmod(self.drawn[kind], 4)
-        if position == 0:
-            self.blocks[kind] = draw_block(kind, block, self.seed, self.number).tolist()
+        number = self.drawn[kind]
         self.drawn[kind] += 1
-        return self.blocks[kind][position]
+        if number < len(self.first_draws[kind]):
+            return float(self.first_draws[kind][number])
+        block, position = divmod(number, 4)
+        if self.blocks.get(kind, (None,))[0] != block:
+            self.blocks[kind] = block, draw_block(kind, block, self.seed, self.number).tolist()
+        return self.blocks[kind][1][position]
 
 
-_path: ContextVar[_Path | None] = ContextVar("path", default=None)
+_path: ContextVar[PlainPath | None] = ContextVar("path", default=None)
 
 
 @contextmanager
-def on_path(seed: int, number: int) -> Iterator[None]:
-    """Give plain Python the draws of one path."""
-    token = _path.set(_Path(seed, number))
+def on_path(path: PlainPath) -> Iterator[None]:
+    token = _path.set(path)
     try:
         yield
     finally:
@@ -50,7 +56,7 @@ def is_on_path() -> bool:
     return _path.get() is not None
 
 
-def _current(name: str) -> _Path:
+def _current(name: str) -> PlainPath:
     path = _path.get()
     if path is None:
         raise NablaError(
@@ -102,6 +108,18 @@ def poisson_count(count: int, mean: Any) -> int:
 def path_index() -> int:
     """The path's number. Index an array input with it to bring your own scenarios."""
     return _current("path_index").number
+
+
+def exercise(payout: Any, state: Any) -> bool:
+    """Whether to stop now, and so return `payout`, by a rule that regresses what going on gains on `state`."""
+    decide = _current("exercise").decide
+    if decide is None:
+        raise NablaError("nabla.exercise() has no rule, since this payoff does not compile. Call it to see why.")
+    return decide(np.array([payout, *_flat(state)], dtype=np.float64))
+
+
+def _flat(state: Any) -> list[Any]:
+    return [each for item in state for each in _flat(item)] if np.iterable(state) else [state]
 
 
 def _apply(op: Op, x: Any) -> Any:

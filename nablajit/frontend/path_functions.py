@@ -1,16 +1,21 @@
-"""The draws and the path's number, as the compiler builds them. `intrinsics.py` has their plain Python."""
+"""The draws, the path's number and early exercise, as compiled. `intrinsics.py` has their plain Python."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..ir import ops
-from ..ir.nodes import F64, INT, INT_MAX, Value
-from . import arrays, intrinsics
-from .objects import Scalar
+from ..ir.nodes import BOOL, F64, INT, INT_MAX, Block, Value, instructions
+from . import arrays, intrinsics, lists, operators
+from .objects import Scalar, describe_kind, is_scalar
+from .outputs import Leaf, Several
 from .registry import register
 from .scalars import to_value
-from .trace import require, trace
+from .trace import refuse, require, trace
+
+_MOST_STATES = 64
 
 
 def _draw(kind: int, size: Any) -> Any:
@@ -44,6 +49,44 @@ def _path_index() -> Value:
             require(ops.EQ(ops.PATH_HIGH(), 0) & (low <= INT_MAX), OverflowError, "path_index() does not fit 32 bits")
             current.path_index = ops.CONVERT(low, type=INT)
     return current.path_index
+
+
+@register(intrinsics.exercise)
+def _exercise(payout: Any, state: Any) -> Value:
+    current = trace()
+    if not is_scalar(payout):
+        refuse(f"The payout of nabla.exercise must be one number, and this is {describe_kind(payout)}")
+    items = list(_numbers_in(state))
+    if not 0 < len(items) <= _MOST_STATES:
+        refuse(f"The state of nabla.exercise must hold 1 to {_MOST_STATES} numbers, and this has {len(items)}")
+    buffer = current.allocate(F64, len(items), "state")
+    for position, item in enumerate(items):
+        current.store(buffer, position, to_value(item, F64))
+    # A good rule is indifferent on its boundary, so the decision adds nothing to a Greek.
+    site, current.site = current.site, current.site and replace(current.site, continuous=True)
+    stops, current.site = current.make(ops.EXERCISE, (buffer, to_value(payout, F64)), BOOL), site
+    return stops
+
+
+def _numbers_in(state: Any) -> Iterator[Scalar]:
+    state = operators.present(state)
+    if is_scalar(state):
+        yield state
+    else:
+        yield from (number for item in lists.items_of(state) for number in _numbers_in(item))
+
+
+def settle_exercise(body: Block, outputs: Leaf | Several) -> bool:
+    """Whether a payoff has early exercise. It is refused if no rule can be fitted for it."""
+    current = trace()
+    for call in (each for each in instructions(body) if each.op is ops.EXERCISE):
+        current.site = call.site
+        if outputs != Leaf(0, ()):
+            refuse("A payoff that calls nabla.exercise must return one number", "Return the value alone.")
+        if current.path_index is not None:
+            refuse("nabla.exercise needs paths of its own to fit its rule on, so it cannot go with nabla.path_index()")
+        return True
+    return False
 
 
 @register(intrinsics.stop_gradient)

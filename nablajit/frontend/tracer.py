@@ -12,7 +12,7 @@ from ..errors import CompileError
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from . import aliasing, calls, demands, lists, numpy_scalars, outside
 from . import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
-from . import path_functions as _path  # noqa: F401
+from . import path_functions as _path
 from .objects import Box, Frame, Record
 from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .reads import Reads
@@ -38,6 +38,7 @@ class Traced:
     per_path: frozenset[str]  # the arrays of which each path reads only its own row
     draws: bool
     uses_path_index: bool
+    exercises: bool
     sources: list[Source]
 
 
@@ -86,6 +87,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         raise current.errors[0]
     demands.settle_integers()
     body = [*current.prologue, *current.block]
+    exercises = _path.settle_exercise(body, outputs)
     aliasing.refuse_visible_copies()
     numpy_scalars.settle()
     inputs: Inputs = {
@@ -102,5 +104,6 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         frozenset(array.name for array in arrays if array not in current.whole_arrays),
         current.draws > 0,
         current.path_index is not None,
+        exercises,
         list(current.sources.values()),
     )

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from . import ops
 from .nodes import Block, Constant, Function, If, Instruction, Space, Statement, Value, instructions
+from .op import Op
 
 # A statement is a node where it has an effect but no result: a check, or the control of a branch or loop.
 Node: TypeAlias = Value | Statement
@@ -87,15 +88,15 @@ def _reach(start: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:
     return reached
 
 
-def _path_sources(function: Function) -> list[Value]:
-    sources = [instruction.result for instruction in instructions(function.body) if instruction.op.varies]
+def _path_sources(function: Function, alike: Op | None = None) -> list[Value]:
+    sources = [each.result for each in instructions(function.body) if each.op.varies and each.op is not alike]
     return [*filter(None, sources), *function.buffers(Space.SUM)]
 
 
-def varying(function: Function) -> set[Node]:
+def varying(function: Function, alike: Op | None = None) -> set[Node]:
     """The values and buffers that can differ between paths that reach them together, and the regions
-    that such paths may not all enter."""
-    return _Divergence(function.body, control=True).downstream(_path_sources(function))
+    that such paths may not all enter. Such paths are known to agree on `alike`."""
+    return _Divergence(function.body, control=True).downstream(_path_sources(function, alike))
 
 
 def random_values(function: Function) -> set[Node]:

@@ -51,6 +51,7 @@ class Interpreter:
         self.launch_words = {
             ops.PATH_LOW: self.paths.astype(np.uint32),
             ops.PATH_HIGH: (self.paths >> np.uint64(32)).astype(np.uint32),
+            ops.POINT: (self.paths // np.uint64(BATCHES)).astype(np.uint32),
             ops.SEED_LOW: np.uint32(seed & LOW),
             ops.SEED_HIGH: np.uint32(seed >> 32),
         }

@@ -22,6 +22,8 @@ INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 # Path p is summed into batch p % BATCHES. The spread of the batches gives the Greeks' standard errors.
 BATCHES = 256
 
+MOST_WHILE_TRIPS = 1_000_000  # the count of a `while` loop
+
 # Starts the name of the buffer that sums a parameter's adjoints.
 DERIVATIVE = "d."
 # Ends the name of a buffer in which the forward sweep keeps values for the reverse sweep.

@@ -225,6 +225,8 @@ ADD_AT: Op = Op("add_at", "mia>", pure=False)
 CHECK: Op = Op("check", "b>", pure=False)  # ends the path with its fault if the condition is false
 # A store that paths which are not in its branch or loop may make too, since that does them no harm.
 REMEMBER: Op = Op("remember", "mia>", pure=False)
+# exercise(state, payout) is whether to stop. Only a trace has it: see `passes/exercise.py`.
+EXERCISE: Op = Op("exercise", "mr>b", pure=False)
 WRITES = (STORE, ADD_AT, REMEMBER)
 
 # Draws are pure functions of their number on the path, so they can be made again instead of stored.
@@ -235,6 +237,8 @@ DRAWS = (NORMAL, UNIFORM)  # in the order of their Philox kinds
 PICK: Op = Op("pick", ">w", varies=True)  # a random word for the compiler's own choices, of the next Philox kind
 PATH_LOW: Op = Op("path_low", ">w", varies=True)
 PATH_HIGH: Op = Op("path_high", ">w", varies=True)
+# The path's number among those of its batch, modulo 2**32. On a CPU, paths that run together share it.
+POINT: Op = Op("point", ">w", varies=True)
 SEED_LOW: Op = Op("seed_low", ">w")
 SEED_HIGH: Op = Op("seed_high", ">w")
 

@@ -29,6 +29,7 @@ _MOST_ELEMENTS, _DIRECTIONS = 6, 4  # a larger array is bumped as a whole, in ra
 _SHORT_STEP = 2.0**-17
 _ROUNDING = 2e-7  # of a Greek. It counts as part of the standard error.
 _JUMP_BIAS = 0.005  # of a Greek: the estimate's, and what extrapolation leaves of the bump's
+_RULE_BIAS = 0.03  # of a Greek, which holds a fitted exercise rule fixed where a bump fits it again
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -95,11 +96,12 @@ class _Bumper:
 
     def compare(self, subjects: list[str], parameter: str, direction: Floats, size: float) -> Check:
         function, greek = self.call.specialisation.simplified, self.greek(parameter, direction)
-        if jumps(function, {parameter}):
+        exercises = self.call.traced.exercises
+        if exercises or jumps(function, {parameter}):
             survey = self.call.specialisation.survey_of_values(self.compiled)
             step = first_step(survey(self.job), lambda step: survey(self.moved(parameter, step * direction)), size)
             long, bump = (self.difference(parameter, direction, each)[0] for each in (step, step / 2))
-            slack = abs((long - bump).means) + _JUMP_BIAS * abs(greek.means)
+            slack = abs((long - bump).means) + (_RULE_BIAS if exercises else _JUMP_BIAS) * abs(greek.means)
         else:
             step = _SHORT_STEP * size
             bump, slack = self.difference(parameter, direction, step)

@@ -18,6 +18,7 @@ from ..call import Call
 from ..errors import NablaWarning
 from ..frontend.outputs import Leaf, Several
 from ..runtime.devices import survey_targets
+from ..runtime.launch import on_host
 from .agreement import against_python, against_reference
 from .bumps import against_bumps
 from .report import Report
@@ -35,7 +36,7 @@ def validate(call: Call) -> Report:
         warned = [str(each.message) for each in caught if each.category is NablaWarning]
         # From here on, every input is on the host.
         call = call.with_options(target=run.device)
-        call.parameters = {name: np.array(each) if np.ndim(each) else each for name, each in call.parameters.items()}
+        call.parameters = on_host(call.parameters)
         outputs, (devices, unusable) = list(_output_names(call.traced.outputs, ())), survey_targets()
         checks = [
             against_python(call, outputs),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..nodes import Value
+from ..nodes import Value, active_builder
 from ..ops import COPYSIGN, EQ, FMA, MIN, SELECT, SQRT
 from .arithmetic import call, exact_product, polynomial
 from .coefficients import ERF, ERFC, QUANTILE_CENTRE, QUANTILE_SHOULDER, QUANTILE_TAIL
@@ -46,7 +46,13 @@ def distribution(x: Value) -> Value:
 def quantile(p: Value) -> Value:
     """Three polynomials in w = -log(4p(1 - p)), a variable due to Giles (2011)."""
     w = -log(4 * p * (1 - p))
-    root = SQRT(abs(w))
-    shoulder = polynomial(root - 3.5, QUANTILE_SHOULDER[p.type])
-    tail = SELECT(EQ(w, math.inf), w, root * polynomial(log(w) - 4.8, QUANTILE_TAIL[p.type]))
-    return (2 * p - 1) * SELECT(w < 6, polynomial(w - 3, QUANTILE_CENTRE[p.type]), SELECT(root < 4.5, shoulder, tail))
+
+    def outer() -> list[Value]:
+        root = SQRT(abs(w))
+        shoulder = polynomial(root - 3.5, QUANTILE_SHOULDER[p.type])
+        tail = SELECT(EQ(w, math.inf), w, root * polynomial(log(w) - 4.8, QUANTILE_TAIL[p.type]))
+        return [SELECT(root < 4.5, shoulder, tail)]
+
+    # A branch, since only one draw in a thousand needs the outer two.
+    centre = polynomial(w - 3, QUANTILE_CENTRE[p.type])
+    return (2 * p - 1) * active_builder.get().branch(w < 6, lambda: [centre], outer)[0]

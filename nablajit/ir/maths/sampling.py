@@ -24,11 +24,11 @@ from .arithmetic import call, polynomial
 from .coefficients import COS_PI, LOG, SIN_PI
 
 
-def words(kind: int, block: Value) -> tuple[Value, Value, Value, Value]:
-    """The four random words of one block of the path's draws."""
+def words(kind: int, block: Value, path: Value | None = None) -> tuple[Value, Value, Value, Value]:
+    """The four random words of one block of this path's draws, or of those of another `path`."""
     a: Value = CONVERT(block, type=WORD)
     b: Value = constant(kind, WORD)
-    c, d = PATH_LOW(), PATH_HIGH()
+    c, d = (path, constant(0, WORD)) if path else (PATH_LOW(), PATH_HIGH())
     left, right = philox.MULTIPLIERS
     for step in range(philox.ROUNDS):
         first, second = ROUND_KEY(2 * step), ROUND_KEY(2 * step + 1)
