@@ -51,7 +51,7 @@ def dotted(path: Path) -> str:
     return ".".join(map(str, path))
 
 
-def _parts(thing: Any) -> tuple[type, Mapping[Any, Any]] | None:
+def parts_of(thing: Any) -> tuple[type, Mapping[Any, Any]] | None:
     cls = type(thing)
     if (names := field_names(cls)) is not None:
         return cls, {name: getattr(thing, name, None) for name in names}
@@ -85,7 +85,7 @@ def greek_inputs(
         if type and (is_number(thing) or is_array(thing)):
             if type is F64 and is_selected(here, greeks):
                 found[key] = Input(here, parameter) if is_number(thing) else _array_input(thing, here, parameter)
-        elif len(path) < 16 and (inner := _parts(thing)):
+        elif len(path) < 16 and (inner := parts_of(thing)):
             annotated = frozenset[str]() if inner[0] in (dict, list, tuple) else integer_names(inner[0])
             members = greek_inputs(inner[1], annotated, inputs, greeks, here)
             found[key] = Container(inner[0], members) if any(members.values()) else None
@@ -139,7 +139,7 @@ def plain_copy(thing: Any, inputs: Inputs, path: Path) -> Any:
         return _converted(thing, {F64: float, INT: int, BOOL: bool}[type])
     if is_pandas(thing) or is_on_device(thing):
         return np.array(to_array(thing) if is_on_device(thing) else thing)
-    inner = None if is_array(thing) and path not in inputs else _parts(thing)
+    inner = None if is_array(thing) and path not in inputs else parts_of(thing)
     if inner is None or len(path) > 16:
         return copy.deepcopy(thing) if is_array(thing) else thing
     made = assemble(inner[0], {key: plain_copy(part, inputs, (*path, key)) for key, part in inner[1].items()})

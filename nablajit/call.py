@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
-from .derivatives import Derivatives
+from .derivatives import Derivatives, is_judged_at_once
 from .errors import warn
 from .frontend.intrinsics import PlainPath
 from .frontend.structure import Resident, integer_names
@@ -32,7 +32,8 @@ _FEWEST_WATCHED_PATHS = 1024  # a smaller call may be timed in microseconds
 class Call:
     """As a context, it closes its progress bar, and turns a failed path into the exception that the user sees."""
 
-    progress: Progress | None = None
+    progress: Callable[[int, int], None] | None = None
+    rows = 1  # of the sweep that it heads
 
     def __init__(
         self, payoff: Payoff, arguments: dict[str, Any], options: Mapping[str, Any], replaying: bool = False
@@ -42,13 +43,13 @@ class Call:
         self.traced = self.specialisation.traced
 
     def __enter__(self) -> Call:
-        wanted, paths = self.options["progress"], self.options["paths"] or DEFAULT_PATHS
+        wanted, paths = self.options["progress"], self.rows * (self.options["paths"] or DEFAULT_PATHS)
         if wanted is True or (wanted and paths >= _FEWEST_WATCHED_PATHS):
             self.progress = Progress(self.payoff.__name__, wanted is True)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self.progress:
+        if isinstance(self.progress, Progress):
             self.progress.close()
         if isinstance(error, Failure):
             raise self.explained(error) from None
@@ -86,7 +87,7 @@ class Call:
             compiled.plain_inputs = found
         return found
 
-    def run(self) -> Run:
+    def run(self, warn: Callable[[str], None] = warn) -> Run:
         compiled, job = self.compiled(), self.job(once_if_certain=True)
         (inputs, sources), twice = self.greek_inputs(compiled), self.selected("gammas")
         estimate = compiled.total([job])
@@ -105,13 +106,13 @@ class Call:
                     error.add_note(f"This came up when gammas moved `{dotted(by.path)}` by a small step.")
                     raise error from None
             seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
+        if is_judged_at_once(job.paths):
+            warnings, derivatives.doubts = [*warnings, *derivatives.judged()], []
         for warning in dict.fromkeys(warnings) if warnings else ():
             warn(warning)
-        derivatives.settle()
         errors, precision = np.zeros_like(errors) if derivatives.certain else errors, self.options["precision"]
-        return Run(
-            job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, derivatives
-        )
+        kept = derivatives.settled() if derivatives.is_large else derivatives
+        return Run(job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, kept)
 
     def compiled(self, sampling: bool = False) -> Compiled:
         residents = {name: given.location for name, given in self.parameters.items() if type(given) is Resident}
@@ -124,7 +125,11 @@ class Call:
         paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
         if options["first_path"] + paths > 2**64:
             raise ValueError("first_path + paths must not pass 2**64")
-        return Job(self.parameters, options["seed"], options["first_path"], paths, options["threads"], self.progress)
+        executor = options["executor"]
+        parameters = self.parameters if executor is None else on_host(self.parameters)
+        return Job(
+            parameters, options["seed"], options["first_path"], paths, options["threads"], self.progress, executor
+        )
 
     @property
     def is_certain(self) -> bool:

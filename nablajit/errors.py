@@ -19,6 +19,8 @@ class DeviceError(NablaError):
 class NumericalError(NablaError):
     """A NaN reached a decision, or a result is not finite. `path` is the first path on which it did."""
 
+    row: int | None = None  # of a sweep
+
     def __init__(self, message: str, path: int | None = None) -> None:
         super().__init__(message)
         self.path = path
@@ -30,6 +32,14 @@ class NotANumberInput(NumericalError, ValueError):
 
 class NablaWarning(UserWarning):
     """A result was computed, but something about it needs the user's attention."""
+
+
+def amend(error: BaseException, text: str, separator: str = " ") -> None:
+    """Add to an error's message. If its class makes its own, the text becomes a note."""
+    if type(error).__str__ is BaseException.__str__ and [type(each) for each in error.args] in ([], [str]):
+        error.args = (f"{error}{separator}{text}".lstrip(),)
+    else:
+        error.add_note(text)
 
 
 def warn(message: str) -> None:

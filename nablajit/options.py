@@ -5,12 +5,13 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .errors import DeviceError, NablaError
+from .errors import DeviceError
 from .runtime.devices import best_device, split_id
 
 DEFAULT_PATHS = 1_000_000
@@ -87,15 +88,12 @@ def _progress(name: str, value: Any) -> bool | str:
     return value if isinstance(value, str) else bool(value)
 
 
-def _only(*available: Any) -> Callable[[str, Any], Any]:
-    def check(name: str, value: Any) -> Any:
-        if name in CHOICES:
-            _choice(name, value)
-        if value not in available:
-            raise NablaError(f"{name}={value!r} is not available in this version of nablajit")
-        return value
-
-    return check
+def _executor(name: str, value: Any) -> Executor:
+    if hasattr(value, "get_executor"):  # a Dask client, which would otherwise merge equal tasks of two calls
+        value = value.get_executor(pure=False)
+    if not isinstance(value, Executor):
+        raise TypeError(f"{name} must be a Dask Client or a concurrent.futures.Executor, not {value!r}")
+    return value
 
 
 path_number = _whole(0, 2**64)
@@ -112,7 +110,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "strict": _flag,
     "sampler": _choice,
     "threads": _whole(1, 2**16),
-    "executor": _only(),
+    "executor": _executor,
     "progress": _progress,
 }
 

@@ -6,7 +6,6 @@ import functools
 import inspect
 import sys
 import textwrap
-import threading
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
@@ -22,7 +21,7 @@ from .frontend.outputs import Leaf, map_outputs
 from .frontend.source import function_from_text, remember_source
 from .frontend.tracer import trace_payoff
 from .options import DEFAULTS, path_number, with_options
-from .result import Result, Results
+from .result import results_of
 from .specialisation import Specialisation
 
 if TYPE_CHECKING:
@@ -43,7 +42,6 @@ class Payoff:
         self._options = options
         self._binder = Binder(function)
         self._specialisations: dict[bool, list[Specialisation]] = {False: [], True: []}
-        self._lock = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<nablajit payoff {self.__name__}{self._binder.signature}>"
@@ -51,20 +49,41 @@ class Payoff:
     def options(self, **options: Any) -> Payoff:
         """The same payoff with other options. The two share what they compile."""
         other = Payoff(self.__wrapped__, with_options(self._options, options))
-        other._specialisations, other._lock = self._specialisations, self._lock
+        other._specialisations = self._specialisations
         return other
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_on_path():  # inside another payoff's replay
             return self.__wrapped__(*arguments, **keywords)
         with Call(self, *self._bind(arguments, keywords)) as call:
-            run = call.run()
-        return map_outputs(call.traced.outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
+            return results_of(call.run(), call.traced.outputs)
+
+    def sweep(self, table: Any = None, /, *arguments: Any, **keywords: Any) -> Any:
+        """Many scenarios on the same draws. Each column of the table, a dict or a DataFrame, replaces one input."""
+        from .scenarios import Scenarios
+        from .sweep import in_row, sweep
+
+        scenarios = Scenarios(keywords.pop("scenarios", None) if table is None else table)
+        by_keyword = list(self._binder.signature.parameters)[len(arguments) :]
+        swept = {name: scenarios.entry(name, 0) for name in by_keyword if name in scenarios.columns}
+        try:
+            base, options = self._bind(arguments, keywords | swept)
+        except TypeError:  # a misspelt column leaves an input missing
+            scenarios.locate({**self._binder.template, **dict(zip(self._binder.template, arguments)), **keywords})
+            raise
+        scenarios.locate(base)
+        with in_row(0):
+            first = scenarios.arguments(base, 0)
+        call = Call(self, first, options)
+        call.rows = scenarios.count
+        with call:
+            return results_of(sweep(call, base, scenarios), call.traced.outputs)
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
         with Call(self, *self._bind(arguments, keywords)) as call:
-            rows = call.compiled(sampling=True).ready().sample(call.job(once_if_certain=False))
+            job = call.job(once_if_certain=False)
+            rows = call.compiled(sampling=True).ready(job).sample(job)
 
         def column(output: Leaf) -> Any:
             return np.ascontiguousarray(rows[:, output.span]).reshape(len(rows), *output.shape)
@@ -127,9 +146,8 @@ class Payoff:
         parameters = specialisation.traced.reads.bind(function, arguments)
         if parameters is None:
             raise CompileError(f"Something that {self.__name__}() reads changes each time that it is read")
-        with self._lock:
-            known.append(specialisation)
-            del known[:-_MOST_SPECIALISATIONS]
+        known.append(specialisation)
+        del known[:-_MOST_SPECIALISATIONS]
         return specialisation, parameters
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from .arguments import Container, Input, dotted, leaves, map_inputs
-from .frontend.outputs import Leaf
+from .derivatives import Derivatives, Known
+from .frontend.outputs import Leaf, Several, map_outputs
 from .frontend.structure import field_names
+from .lazy import lazy
 from .runtime.launch import Floats
 
 _MOST_PRINTED_ELEMENTS = 4
@@ -34,7 +36,12 @@ class Run:
     inputs: dict[Any, Input | Container | None]
     twice: dict[Any, Input | Container | None]  # those that the Greeks are differentiated by
     # From whether the standard errors are wanted, and one input or two: flat, as [output, element of each input].
-    derivatives: Callable[..., Floats]
+    derivatives: Derivatives | Known
+    scenarios: Sequence[Any] | None = None  # the labels of a sweep's rows, which are then every array's first axis
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return () if self.scenarios is None else (len(self.scenarios),)
 
 
 class Greeks(dict[str, Any]):
@@ -90,6 +97,7 @@ class _Facts:
 
     def _footer(self) -> str:
         paths = f"{self.paths:,} path{'s' * (self.paths != 1)}"
+        paths = f"{len(self._run.scenarios):,} scenarios of {paths}" if self._run.scenarios else paths
         return f"{paths}, seed {self.seed}, {self.device}, {self.precision}, {self.seconds:.3g} s"
 
     def _facts(self) -> dict[str, Any]:
@@ -114,38 +122,39 @@ class Result(_Facts):
     def __init__(self, run: Run, output: Leaf) -> None:
         super().__init__(run)
         self._output = output
+        self._shape = (*run.rows, *output.shape)
         self.value: Any = (
-            _shaped(run.values[output.span], output.shape) if output.shape else run.values.item(output.start)
+            _shaped(run.values[..., output.span], self._shape) if self._shape else run.values.item(output.start)
         )
         self.stderr: Any = (
-            _shaped(run.errors[output.span], output.shape) if output.shape else run.errors.item(output.start)
+            _shaped(run.errors[..., output.span], self._shape) if self._shape else run.errors.item(output.start)
         )
 
     def _numbers(self, which: int, *sources: Input) -> Any:
-        flat = self._run.derivatives(which, *sources).reshape(len(self._run.values), -1)
-        return _shaped(flat[self._output.span], sum((source.shape for source in sources), self._output.shape))
+        flat = self._run.derivatives(which, *sources).reshape(*self._run.values.shape, -1)
+        return _shaped(flat[..., self._output.span, :], sum((source.shape for source in sources), self._shape))
 
     def _collect(self, which: int, *by: Input) -> Greeks:
         def labelled(source: Input) -> Any:
-            if not (by or source.shape or self._output.shape):  # the usual case, kept quick
+            if not (by or source.shape or self._shape):  # the usual case, kept quick
                 return self._run.derivatives(which, source).item(self._output.start)
             return _with_labels(self._numbers(which, *by, source), *by, source)
 
         return _by_name(self._run.inputs, labelled)
 
-    @cached_property
+    @lazy
     def greeks(self) -> Greeks:
         return self._collect(0)
 
-    @cached_property
+    @lazy
     def greeks_stderr(self) -> Greeks:
         return self._collect(1)
 
-    @cached_property
+    @lazy
     def gammas(self) -> Greeks:
         return _by_name(self._run.twice, partial(self._collect, 0))
 
-    @cached_property
+    @lazy
     def gammas_stderr(self) -> Greeks:
         return _by_name(self._run.twice, partial(self._collect, 1))
 
@@ -177,9 +186,11 @@ class Result(_Facts):
             bys = [_element_name((dotted(by.path),), index) for by in sources[:-1] for index in _indexes(by)] or [None]
             name = dotted(sources[-1].path) if sources else None
             indexes = [_element_name((), index) for index in _indexes(sources[-1])] if sources else [None]
-            labels = product(outputs, bys, indexes)
-            for (own, by, index), value, error in zip(labels, np.ravel(values).tolist(), np.ravel(errors).tolist()):
-                yield None, own, name, index, by, value, error
+            labels = product(self._run.scenarios or [None], outputs, bys, indexes)
+            for (scenario, own, by, index), value, error in zip(
+                labels, np.ravel(values).tolist(), np.ravel(errors).tolist()
+            ):
+                yield scenario, own, name, index, by, value, error
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         for sources, values, errors in self._entries():
@@ -236,6 +247,10 @@ class Results(_Facts):
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         return ((f"{key}: {label}", *numbers) for key, part in self._parts.items() for label, *numbers in part._rows())
+
+
+def results_of(run: Run, outputs: Leaf | Several) -> Any:
+    return map_outputs(outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
 
 
 def _indexes(source: Input) -> Iterator[tuple[Any, ...]]:

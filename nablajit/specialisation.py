@@ -18,7 +18,8 @@ from .passes.exercise import use_rules
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
-from .runtime.program import Build, Estimate, Job, Program
+from .runtime.build import Build
+from .runtime.program import Estimate, Job, Program
 from .runtime.survey import Survey
 from .runtime.target import Target, find_target
 
@@ -35,14 +36,14 @@ class Compiled:
     device_checked: bool = False
     plain_inputs: tuple[dict[Any, Any], list[Input]] | None = None  # see `Call.greek_inputs`
 
-    def ready(self) -> Program:
-        if not self.device_checked:
+    def ready(self, job: Job) -> Program:
+        if not self.device_checked and job.executor is None:  # a worker checks its own
             self.program.target.require_device(self.program.device, self.program.recipe.real is F64)
             self.device_checked = True
         return self.program
 
     def total(self, jobs: Sequence[Job], start: Estimate | None = None) -> Estimate:
-        program = self.ready()
+        program = self.ready(jobs[0])
         rules = program.rules
         fitting = sum(rules.of(job.arguments).claim_seconds() for job in jobs) if rules else 0
         if self.jumps:

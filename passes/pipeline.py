@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from ..ir import ops
@@ -139,13 +139,13 @@ def _without_outputs(function: Function, parameters: list[Value]) -> Function:
     return remove_dead_code(Function(function.name, parameters, function.body))
 
 
-def lower(function: Function, profile: Profile) -> Function:
-    """Leave only what a target's emitter can spell."""
+def lower(function: Function, profile: Profile, surround: Callable[[Function], Function] | None = None) -> Function:
+    """Leave only what a target's emitter can spell. `surround` may renumber the paths, once their draws are made."""
     if profile.expand_draws and any(each.op.varies for each in instructions(function.body)):
         if not profile.draw_ring:
             function = tidy(unroll_draw_loops(function))
         function = promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))
-    function = flatten_branches(expand_ops(function, profile.native))
+    function = flatten_branches(expand_ops(surround(function) if surround else function, profile.native))
     if not profile.fp64:
         function = emulate_fp64(remove_dead_code(function))
     function = group_checks(remove_dead_code(hoist_invariants(function, move_loads=False)))

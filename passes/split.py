@@ -12,6 +12,8 @@ from .dead_code import remove_dead_code
 from .hoist import Omitter
 from .invariance import invariant_statements
 
+SETUP = "setup."  # starts the name of each of its outputs
+
 
 def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = True) -> tuple[Function, Function]:
     """Returns set-up and path. Each output buffer of set-up is the path's parameter of the same name.
@@ -33,7 +35,7 @@ def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = Tr
         for value in needed:
             if value in direct:
                 continue
-            name, source = f"setup.{len(outputs)}.{value.name}".rstrip("."), setup.get(value)
+            name, source = f"{SETUP}{len(outputs)}.{value.name}".rstrip("."), setup.get(value)
             setup.site = value.definition.site if value.definition else None
             length = constant(value.static_size if isinstance(value, Buffer) else 1, INT)
             output = Buffer(value.type, name, Space.OUTPUT, length)

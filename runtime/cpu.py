@@ -23,7 +23,7 @@ from .target import Assembly, Device, Executable, Flavour, Target
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
-_REPORT_SECONDS = 0.1
+_REPORT_SECONDS, _STOP_SECONDS = 0.1, 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _MOST_THREADS = 1024
 _NEXT_TASK, _STOP = 10, 11  # fields of the launch in kernel.ll
@@ -100,6 +100,10 @@ class _Runner:
         self.spare: list[_Scratch] = []
 
     def __call__(self, launch: Launch) -> None:
+        if not len(launch.sums):  # so no order matters, and small blocks share the work best
+            size = BATCHES * (1 + launch.end // (BATCHES * _MOST_THREADS))
+            self.run_wave(launch, launch.sums, 0, launch.end, size, -(-launch.end // size))
+            return
         if launch.end <= SMALLEST_BLOCK:
             self.run_wave(launch, launch.sums, 0, launch.end, SMALLEST_BLOCK, 1)
             return
@@ -145,7 +149,9 @@ class _Runner:
             # Even one thread runs in the pool, which leaves this one free to see a Ctrl-C.
             tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
             threads = min(launch.threads or usable_cores(), tasks, _MOST_THREADS)
-            futures = [_pool(os.getpid()).submit(self.work, fields, scratch_bytes) for _ in range(threads)]
+            futures = [
+                _pool(os.getpid()).submit(self.work, fields, scratch_bytes, launch, sums) for _ in range(threads)
+            ]
             try:
                 while launch.progress and wait(futures, _REPORT_SECONDS).not_done:
                     done = max(fields[_NEXT_TASK] - threads, 0) / (blocks * BATCHES // kernel.lanes)
@@ -153,7 +159,7 @@ class _Runner:
                 reports = [future.result() for future in futures]
             except BaseException:
                 fields[_STOP] = 1
-                wait(futures)
+                wait(futures, _STOP_SECONDS)
                 raise
             seconds = sum(seconds for _, _, seconds in reports)
             launch.report(end)
@@ -163,8 +169,11 @@ class _Runner:
         if kernel.lanes > 1:
             self.seconds_per_path = seconds / (end - begin)
 
-    def work(self, fields: array[int], scratch_bytes: int) -> tuple[int, int, float]:
-        """One thread's share. Returns the position and the check of a failure, and its own time."""
+    def work(self, fields: array[int], scratch_bytes: int, *memory: object) -> tuple[int, int, float]:
+        """One thread's share. Returns the position and the check of a failure, and its own time.
+
+        It holds the launch's `memory`, since a caller that is interrupted does not wait for a very long path.
+        """
         try:
             scratch = self.spare.pop()
         except IndexError:

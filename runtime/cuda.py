@@ -122,14 +122,18 @@ class _CupyDriver(Driver):
         resident: int = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(program[0].ptr, THREADS, 0)
         return resident * self.processors
 
-    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type) -> None:
-        program[1]((len(sums),), (BATCHES,), (rows, sums, np.uint32(tiles), np.uint32(len(sums))))
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type, layers: range) -> None:
+        slots = sums.shape[1]
+        program[1]((slots,), (BATCHES,), (rows, sums, *map(np.uint32, (tiles, slots, layers.start, layers.step))))
 
-    @contextmanager
-    def summing(self, sums: Floats) -> Iterator[Any]:
-        totals = self.cupy.zeros(sums.shape)
-        yield totals
-        totals.get(out=sums)
+    def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
+        return self.cupy.zeros(shape)
+
+    def as_array(self, buffer: Any, count: int, type: Type) -> Any:
+        return buffer[: count * type.size].view(type.scalar)
+
+    def to_host(self, array: Any) -> Floats:
+        return self.cupy.asnumpy(array)  # type: ignore[no-any-return]
 
 
 CUDA = CupyTarget("cuda", "NVIDIA", INSTALL)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import NablaError, NotANumberInput, NumericalError
+from ..errors import NablaError, NotANumberInput, NumericalError, amend
 from ..ir import ops
 from ..ir.interpreter import Interpreter, PathFailed
 from ..ir.nodes import Buffer, Function, Instruction, Space, Value
@@ -41,14 +41,7 @@ def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int],
     if error is None:
         error = kind.__new__(kind)
         error.args = (message,)
-    if (
-        type(error).__str__ is BaseException.__str__
-        and len(error.args) <= 1
-        and all(isinstance(each, str) for each in error.args)
-    ):
-        error.args = (f"{error} {where}".lstrip(),)
-    else:
-        error.add_note(where)
+    amend(error, where)
     vars(error).setdefault("path", path)
     return error.with_traceback(None)
 

@@ -11,8 +11,9 @@ from ..ir.interpreter import Interpreter
 from ..ir.nodes import BATCHES, Function, Space, free_values, instructions
 from ..ir.site import StoreFull
 from ..passes.dead_code import keep_only
+from .build import Build
 from .launch import Launch
-from .program import Attempt, Build, Failure, Job, Program
+from .program import Attempt, Failure, Job, Program
 from .reference import interpreter_arguments
 from .target import Executable
 
@@ -22,7 +23,7 @@ def dry_run(program: Program, job: Job) -> tuple[Build, int | None]:
     dry = _DryProgram(program.simplified, program.recipe, program.target, program.device)
     dry.wraps, dry.rules, attempt = program.wraps, program.rules, Attempt(dry)
     try:
-        inputs = attempt.launch(replace(job, paths=min(job.paths, BATCHES), progress=None)).inputs
+        inputs = attempt.launch(replace(job, paths=min(job.paths, BATCHES), progress=None, executor=None)).inputs
     except (Failure, NablaError, LookupError):
         return dry.build(), None
     build = dry.build(checkpoints=attempt.checkpoints)

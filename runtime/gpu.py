@@ -27,6 +27,7 @@ _LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
 _MOST_ROW_BYTES = 1 << 28
 _AMPLE_SCRATCH_BYTES = 1 << 27
 _MOST_POSITIONS = 1 << 31
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 1 << 23, 1 << 32  # the first is the most that a layer of tiles holds
 NO_FAILURE = 0xFFFFFFFF
 
 
@@ -102,19 +103,27 @@ class Driver(ABC):
         """For one dispatch. The more there are, the less its last few matter."""
         return min(max(self.groups_in_flight, _AMPLE_SCRATCH_BYTES // max(group_bytes, 1)), 65535)
 
-    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type) -> None:
-        """Add each tile's row to the sums of its batch, in order."""
-        numbers = self.fetch(rows, tiles * len(sums), wide).reshape(-1, BATCHES, len(sums))
-        totals = sums.T.copy()
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type, layers: range) -> None:
+        """Add each tile's row to the sums of its batch, in order. `layers` are those that start a block."""
+        numbers = self.fetch(rows, tiles * sums.shape[1], wide).reshape(-1, BATCHES, sums.shape[1])
+        closed, current = sums.transpose(0, 2, 1).copy()
         with np.errstate(all="ignore"):
-            for layer in numbers:
-                totals += layer
-        sums[:] = totals.T
+            for number, layer in enumerate(numbers):
+                if number in layers:
+                    closed += current
+                    current[:] = 0
+                current += layer
+        sums[:] = closed.T, current.T
 
-    @contextmanager
-    def summing(self, sums: Floats) -> Iterator[Any]:
-        """The array for `add_rows`, which ends up in `sums`. They start at zero."""
-        yield sums
+    def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
+        """For `add_rows`. It lies on the device if NumPy's functions can work there."""
+        return np.zeros(shape)
+
+    def as_array(self, buffer: Any, count: int, type: Type) -> Any:
+        return self.fetch(buffer, count, type).astype(np.float64, copy=False)
+
+    def to_host(self, array: Any) -> Floats:
+        return np.asarray(array)
 
     def buffer(self, size: int) -> Any:
         if size > self.largest_buffer:
@@ -153,6 +162,10 @@ def as_type(numbers: NDArray[Any], type: Type) -> NDArray[Any]:
         return np.ascontiguousarray(numbers, type.scalar).reshape(-1)
 
 
+def _block_size(launch: Launch) -> int:
+    return min(max(1 << (launch.whole // 64).bit_length(), _SMALLEST_BLOCK), _LARGEST_BLOCK)
+
+
 class GpuTarget(Target):
     trial_above = 1 << 28
     # Whether fp64 and atomic sums of reals can be taken for granted. If not, an fp32 kernel uses neither.
@@ -181,6 +194,9 @@ class GpuTarget(Target):
         except (DeviceError, IndexError):
             return False
         return not flavour.strict and device.kind == "gpu" and "NVIDIA" in device.name + device.driver
+
+    def block_size(self, launch: Launch) -> int:
+        return _block_size(launch)
 
     def wide(self, flavour: Flavour) -> Type:
         return F64 if self.full_featured else flavour.real
@@ -248,29 +264,35 @@ class Runner:
         inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
         own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
         start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
-        with driver.summing(launch.sums) as sums:
-            run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
-            while start < launch.end:
-                started, layers = time.perf_counter(), min(layers, tiling.most_layers)
-                end = min(launch.end, start + layers * tiling.layer)
-                position, _ = run_range(start, max(launch.begin, start), end)
-                if position != NO_FAILURE:
-                    position += start
-                    _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
-                    raise PathFailed(self.kernel.checks[check], launch.origin + position)
-                launch.report(end)
-                start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
-        if own is not None:
+        sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
+        run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
+        while start < launch.end:
+            started, layers = time.perf_counter(), min(layers, tiling.most_layers)
+            end = min(launch.end, start + layers * tiling.layer)
+            position, _ = run_range(start, max(launch.begin, start), end)
+            if position != NO_FAILURE:
+                position += start
+                _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
+                raise PathFailed(self.kernel.checks[check], launch.origin + position)
+            launch.report(end)
+            start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+        if launch.sums.size:
+            with np.errstate(all="ignore"):
+                launch.sums[:] = driver.to_host(sums).sum(axis=0)
+        if launch.condense:
+            launch.outputs = driver.to_host(launch.condense(driver.as_array(own, launch.outputs.size, wide)))
+            launch.condense = None
+        elif own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
 
     def tiling(self, launch: Launch) -> _Tiling:
         driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
         threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
-        rounds = 1 if self.row_size else min(max(launch.paths // threads, 1), self.most_rounds)
+        rounds = 1 if self.row_size else min(1 << (launch.whole // threads // 2).bit_length(), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES
         row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
-        most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer)), _MOST_POSITIONS // layer)
+        most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer, 1)), _MOST_POSITIONS // layer)
         own_sums = 0 if kernel.atomics else -(-slots * size // 64) * 64
         group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
         room = min(driver.largest_buffer, driver.memory // 8)
@@ -292,7 +314,9 @@ class Runner:
         scalars = Scalars(origin & LOW, origin >> 32, begin - start, end - start, tiling.rounds, busy, slots, 0, keys)
         driver.run_tiles(self.program, groups, buffers, scalars)
         if slots:
-            driver.add_rows(self.program, rows, tiles, sums, wide)
+            block = _block_size(launch) // tiling.layer
+            starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
+            driver.add_rows(self.program, rows, tiles, sums, wide, starts)
         driver.read(buffers[-1], report)
         if report[2] != NO_FAILURE:
             raise DeviceError(

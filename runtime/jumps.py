@@ -6,11 +6,11 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from ..ir.site import describe
+from ..lazy import lazy
 from ..passes.boundaries import Boundary, Role
 from ..passes.jumps import EVIDENCE, RELATIVE, SCALES, Evidence
 from .evidence import FEW, Seen, Watch
@@ -36,7 +36,7 @@ class Jumps:
     def __init__(self, program: Program, surveyor: Program, own_paths: bool) -> None:
         self.program, self.surveyor, self.own_paths = program, surveyor, own_paths
 
-    @cached_property
+    @lazy
     def boundaries(self) -> list[Boundary]:
         return self.surveyor.build().plan.boundaries
 

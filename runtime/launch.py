@@ -14,7 +14,7 @@ from ..ir.nodes import BATCHES, Buffer, Constant, Space, Value
 from ..targets.layout import Kernel, Layout
 
 Floats = NDArray[np.float64]
-SMALLEST_BLOCK = 256 * BATCHES
+SMALLEST_BLOCK, _LARGEST_BLOCK = 256 * BATCHES, 1 << 24
 _view_of: Callable[[Any], Any] = ctypes.c_char.from_buffer  # several times quicker than `ndarray.ctypes`
 
 
@@ -53,6 +53,9 @@ class Inputs:
             else:
                 numbers[places[name].position] = argument
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, address=address_of(state["numbers"]))
+
     def offset(self, name: str) -> int:
         place = self.places[name]
         return int(self.numbers[place.position]) if place.indirect else place.position
@@ -79,6 +82,8 @@ class Launch:
     paths: int = 1
     threads: int | None = None
     progress: Callable[[int, int], None] | None = None  # is told the paths that are done, and those in all
+    whole: int = 0  # the `end` of the launch of which this is one block, by which sums are grouped
+    condense: Callable[[Any], Floats] | None = None  # of the outputs. A GPU may apply it before they leave.
     # The positions of its first path, and after its last. Positions count from a path of batch 0.
     begin: int = field(init=False)
     end: int = field(init=False)
@@ -86,6 +91,7 @@ class Launch:
     def __post_init__(self) -> None:
         self.begin = self.first_path % BATCHES
         self.end = self.begin + self.paths
+        self.whole = self.whole or self.end
 
     @property
     def origin(self) -> int:
@@ -97,7 +103,10 @@ class Launch:
 
         It depends on nothing but the number of paths, so neither do the bits of a sum.
         """
-        return max(SMALLEST_BLOCK, BATCHES * -(-self.end // (64 * BATCHES)))
+        return min(max(SMALLEST_BLOCK, BATCHES * -(-self.whole // (64 * BATCHES))), _LARGEST_BLOCK)
+
+    def condensed(self) -> Floats:
+        return self.condense(self.outputs) if self.condense else self.outputs
 
     def report(self, position: int) -> None:
         if self.progress:

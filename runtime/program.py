@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import NablaError, NumericalError
+from ..errors import NumericalError
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F64, STORED, Function, Space, free_values, instructions
-from ..ir.site import StoreFull, describe
+from ..ir.nodes import BATCHES, Function, Space
+from ..ir.site import StoreFull
+from ..lazy import lazy
 from ..passes.checks import index_wraps
-from ..passes.pipeline import Recipe, lower, make_plan
-from ..passes.tape import CAPACITY
+from ..passes.pipeline import Recipe
 from ..passes.totals import SHIFT
-from ..targets.layout import Kernel, Layout, local_buffers
+from .build import Build
 from .launch import Floats, Inputs, Launch
-from .target import Executable, Flavour, Target
+from .target import Executable, Target
 from .totals import Totals
 
 if TYPE_CHECKING:
@@ -29,46 +29,8 @@ if TYPE_CHECKING:
     from .sobol import Bridges
     from .survey import Survey
 
-_NO_SUMS = np.zeros((0, BATCHES))
-_FIRST_CAPACITY = 16
-_MOST_STORE_BYTES = 1 << 26
+NO_SUMS = np.zeros((0, BATCHES))
 _MOST_SUM_BYTES = 1 << 30
-
-
-class Build:
-    """One recipe for one target. Each step is taken when it is first needed, and only the last needs a device."""
-
-    def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
-        self.device, self.recipe = device, recipe
-        host, path = (
-            (target.host, Flavour(F64, recipe.strict, host=True)),
-            (target, Flavour(recipe.real, recipe.strict, device=device)),
-        )
-        self.profile = target.profile(path[1])
-        self.plan = plan = make_plan(simplified, recipe, self.profile)
-        self.parts = [(plan.setup, *host), (plan.path, *path), *([(plan.pullback, *host)] if plan.pullback else [])]
-        self.layout = Layout(*(function for function, _, _ in self.parts))
-        self.capacities = {name: _FIRST_CAPACITY for name in self.layout.places if name.startswith(CAPACITY)}
-        self.host_reads = {value.name for value in free_values(plan.setup.body)}
-        self.stores = [buffer for buffer in local_buffers(instructions(plan.path.body)) if buffer.name.endswith(STORED)]
-
-    @cached_property
-    def kernels(self) -> list[Kernel]:
-        return [
-            target.emit(lower(function, target.profile(flavour)), self.layout, flavour)
-            for function, target, flavour in self.parts
-        ]
-
-    @cached_property
-    def executables(self) -> list[Executable]:
-        """Set-up, path and, if there are Greeks, the pullback."""
-        return [
-            target.load(kernel, flavour, 0 if flavour.host else self.device)
-            for kernel, (_, target, flavour) in zip(self.kernels, self.parts)
-        ]
-
-    def store_bytes(self, inputs: Inputs) -> int:
-        return sum([inputs.length(store.length) * store.width * store.type.size for store in self.stores])
 
 
 @dataclass
@@ -90,6 +52,7 @@ class Job:
     paths: int
     threads: int | None
     progress: Callable[[int, int], None] | None = None  # see `Launch`
+    executor: Executor | None = None
 
 
 @dataclass(slots=True)
@@ -111,7 +74,7 @@ class Program:
         # An index that comes from a draw is taken not to be negative, until a path fails. The bits are the same.
         self.wraps = recipe.surveying or not index_wraps(simplified)
 
-    @cached_property
+    @lazy
     def bridges(self) -> Bridges:
         from .sobol import Bridges
 
@@ -132,9 +95,9 @@ class Program:
         return self.builds[key]
 
     def executables(self, build: Build, job: Job) -> list[Executable]:
-        if self.before_compiling and "executables" not in vars(build):
+        if self.before_compiling and "executable" not in vars(build.parts[0]):
             self.before_compiling(build, job)
-        return build.executables
+        return build.executables if job.executor is None else [part.on(job.executor) for part in build.parts]
 
     def sample(self, job: Job) -> Floats:
         """Every path's results, as [path, output]."""
@@ -186,7 +149,7 @@ class Attempt:
             executables = self.program.executables(build, job)  # compiled here, before the clock starts
             stage, started = 0, time.perf_counter()
             try:
-                executables[0](Launch(launch.inputs, _NO_SUMS, launch.inputs.numbers))
+                executables[0](Launch(launch.inputs, NO_SUMS, launch.inputs.numbers))
                 stage = 1
                 launch.report(launch.begin)
                 executables[1](launch)
@@ -196,7 +159,7 @@ class Attempt:
             except PathFailed as error:
                 assert error.check.fault
                 if error.check.fault.exception is StoreFull:
-                    self.grow(build, error, launch.inputs)
+                    build.grow(error, launch.inputs)
                     continue
                 if stage == 2 and not self.careful and not np.isfinite(launch.sums).all():
                     break  # `adapt` will see it too
@@ -230,11 +193,3 @@ class Attempt:
             )
         sums, outputs = np.zeros((slots, BATCHES)), np.zeros(row * job.paths if sampling else row)
         return Launch(inputs, sums, outputs, job.seed, job.first_path, job.paths, job.threads, job.progress)
-
-    def grow(self, build: Build, error: PathFailed, inputs: Inputs) -> None:
-        assert error.check.fault
-        if build.store_bytes(inputs) > _MOST_STORE_BYTES:
-            problem = f"The Greeks of one path need more than {_MOST_STORE_BYTES >> 20} MB, even with checkpoints"
-            raise NablaError(describe(problem, error.check.site, "Use fewer steps, or smaller local arrays."))
-        name = error.check.fault.message
-        build.capacities[name] = 2 * int(inputs.numbers[inputs.offset(name)])

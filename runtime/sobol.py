@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..ir.interpreter import Interpreter
 from ..ir.nodes import BATCHES, Block, Function, If, Instruction, Loop, results_of, walk
 from ..ir.philox import LOW, philox
 from ..ir.sobol import DIGIT_BITS, KIND, reversed_bits, scrambled
+from ..lazy import lazy
 from ..passes import sobol
 from ..passes.series import fixed_draws
 from .launch import Floats
@@ -143,7 +144,7 @@ class Bridge:
         self.dimensions = np.argsort(np.argsort(ranks, kind="stable"))
         self.tables: dict[int, dict[str, Any]] = {}
 
-    @cached_property
+    @lazy
     def directions(self) -> NDArray[np.int32]:
         return _directions(len(self.dimensions))[self.dimensions]
 

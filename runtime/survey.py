@@ -24,7 +24,7 @@ class Survey:
 
     def __init__(self, surveyor: Program, own_paths: bool, job: Job) -> None:
         build = surveyor.build()
-        surveyor.executables(build, job)  # compiled before the clock starts
+        surveyor.executables(build, job := replace(job, executor=None))  # compiled before the clock starts
         self.started, self.outputs, boundaries = time.perf_counter(), surveyor.outputs, build.plan.boundaries
         fixed = replace(job, seed=_SEED, first_path=0, paths=_PATHS, progress=None)
         job = replace(job, paths=min(job.paths, _PATHS)) if own_paths else fixed

@@ -76,6 +76,10 @@ class Target(ABC):
     def devices(self) -> list[Device]:
         """In the order of their numbers. If the target cannot be used, a `DeviceError` says what to install."""
 
+    def block_size(self, launch: Launch) -> int:
+        """An executable sums blocks of this many positions apart, then adds them in order. So can many machines."""
+        return launch.block_size
+
     def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
         """It may need the target's compiler, and raise a `DeviceError` without it."""
         return Assembly(f'The "{self.name}" target does not show its assembly.\n')

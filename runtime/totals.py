@@ -4,25 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..errors import DeviceError
 from ..ir.nodes import BATCHES
+from ..lazy import lazy
 from ..passes.adjoint import derivative_name
 from ..passes.totals import COUNT, SQUARES, VALUES
 from .launch import Floats, Launch
 
-_ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing else
+ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing else
 
 
 @lru_cache(maxsize=16)
-def _batch_sizes(paths: int, begin: int) -> tuple[Floats, Floats]:
+def batch_sizes(paths: int, begin: int) -> tuple[Floats, Floats]:
     """The paths in each batch, and the weight of its squared deviation in the variance of a mean."""
     counts = paths // BATCHES + ((np.arange(BATCHES) - begin) % BATCHES < paths % BATCHES) * 1.0
     return counts, 1 / (np.maximum(counts, 1) * ((min(paths, BATCHES) - 1) * paths or math.nan))
+
+
+def require_count(share: float, paths: int) -> None:
+    if share != 1:
+        raise DeviceError(f"The device's sums hold {share * paths:,.0f} paths, not {paths:,}. Its driver is at fault.")
+
+
+def cancels(mean: Any, variance: Any, shift: Any, fp64: bool) -> Any:
+    """With a mean that dwarfs the spread, the variance is the difference of two nearly equal numbers."""
+    ratio, floor = (1e8, 1e-26) if fp64 else (100, 1e-13)
+    return mean * mean > ratio * variance + floor * shift * shift
 
 
 class Totals:
@@ -34,24 +46,19 @@ class Totals:
         paths, places = launch.paths, launch.inputs.places
         self.means: Floats = np.add.reduce(launch.sums, 1) / paths  # of every slot
         means = self.means.tolist()
-        if (counted := means[places[COUNT].position]) != 1:
-            raise DeviceError(
-                f"The device's sums hold {counted * paths:,.0f} paths, not {paths:,}. Its driver is at fault."
-            )
+        require_count(means[places[COUNT].position], paths)
         self.is_finite = math.isfinite(sum(means) + (launch.outputs.size and launch.outputs.sum()))
-        # With a mean that dwarfs the spread, the variance is the difference of two nearly equal numbers.
-        ratio, floor = (1e8, 1e-26) if fp64 else (100, 1e-13)
         values, errors, self.cancels = [], [], False
         for origin, mean, square in zip(shift, means[places[VALUES].position :], means[places[SQUARES].position :]):
             variance = max(square - mean * mean, 0)
             values.append(origin + mean)
             errors.append(math.sqrt(variance / (paths - 1)) if paths > 1 else math.nan)
-            self.cancels |= paths > 1 and mean * mean > ratio * variance + floor * origin * origin
+            self.cancels |= paths > 1 and cancels(mean, variance, origin, fp64)
         self.values, self.errors = np.array(values), np.array(errors)
         if scrambled:
             self.errors = self.part(self.spreads, VALUES, self.outputs)
 
-    @cached_property
+    @lazy
     def spreads(self) -> Floats:
         """The standard error of every slot."""
         return self.standard_errors(self.launch.sums, self.means)
@@ -59,7 +66,7 @@ class Totals:
     @np.errstate(all="ignore")
     def standard_errors(self, sums: Floats, means: Floats) -> Floats:
         """Of some rows of batch sums, from how the batches differ."""
-        counts, weights = _batch_sizes(self.paths, self.launch.begin)
+        counts, weights = batch_sizes(self.paths, self.launch.begin)
         deviations = means[:, None] * counts
         deviations -= sums
         deviations *= deviations
@@ -96,11 +103,11 @@ class Totals:
         if name not in self.launch.inputs.places:
             return math.inf
         means = self.part(self.means, name, self.outputs * size).reshape(self.outputs, size, 1)
-        counts, weights = _batch_sizes(self.paths, self.launch.begin)
+        counts, weights = batch_sizes(self.paths, self.launch.begin)
         deviations = self.part(self.launch.sums, name, means.size).reshape(self.outputs, size, -1) - means * counts
         shares = np.einsum("oeb,oeb->ob", deviations, deviations) * weights
         variances = shares.sum(axis=1, keepdims=True)
-        noisy = variances[:, 0] > _ROUNDING**2 * np.square(means).sum(axis=(1, 2))
+        noisy = variances[:, 0] > ROUNDING**2 * np.square(means).sum(axis=(1, 2))
         return float(np.min(1 / np.square(shares / variances).sum(axis=1), initial=math.inf, where=noisy))
 
     def part(self, slots: Floats, name: str, size: int) -> Floats:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from ..errors import DeviceError
+from ..lazy import lazy
 from ..targets.c_family import Dialect
 from ..targets.layout import Kernel
 from ..targets.shaders import glsl_dialect
@@ -24,7 +24,7 @@ class Vulkan(GpuTarget):
     def dialect(self, flavour: Flavour) -> Dialect:
         return glsl_dialect(flavour.strict, self.trusts_hardware(flavour))
 
-    @cached_property
+    @lazy
     def handles(self) -> list[Any]:
         """The fastest kind first. Their instance lives as long as the process."""
         vk = import_driver("vulkan", self.name, _INSTALL)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from ..errors import DeviceError
 from ..ir.nodes import F64
 from ..ir.profile import Profile
+from ..lazy import lazy
 from ..targets.c_family import Dialect
 from ..targets.layout import Kernel
 from ..targets.shaders import wgsl_dialect
@@ -34,7 +34,7 @@ class WebGpu(GpuTarget):
             raise DeviceError('WGSL has no fp64.\n  With target="wgpu", pass precision="fp32".')
         return super().profile(flavour)
 
-    @cached_property
+    @lazy
     def adapters(self) -> list[Any]:
         """The fastest kind first. OpenGL is left out: it lists the same GPUs again."""
         found = import_driver("wgpu", self.name, _INSTALL).gpu.enumerate_adapters_sync()

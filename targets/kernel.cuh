@@ -189,13 +189,22 @@ $close_sums
 }
 
 #if ATOMICS
-// sums[slot, batch] += rows[tile, slot], over the tiles of each batch in order.
+// Adds rows[tile, slot] to sums[1, slot, batch], over the tiles of each batch in order. Where a block of paths
+// starts, which is at layer `next_block` and every `block` layers after it, that moves to sums[0, slot, batch].
 extern "C" __global__ void add_tiles(
-    IN_GLOBAL const double *__restrict__ rows, IN_GLOBAL double *sums, unsigned tiles, unsigned slots) {
+    IN_GLOBAL const double *__restrict__ rows, IN_GLOBAL double *sums, unsigned tiles, unsigned slots,
+    unsigned next_block, unsigned block) {
   const u64 cell = (u64)blockIdx.x * BATCHES + threadIdx.x, batch = cell / slots, slot = cell % slots;
-  double total = sums[slot * BATCHES + batch];
-  for (u64 tile = batch; tile < tiles; tile += BATCHES) total += rows[tile * slots + slot];
-  sums[slot * BATCHES + batch] = total;
+  IN_GLOBAL double *closed = sums + slot * BATCHES + batch, *current = closed + (u64)slots * BATCHES;
+  double before = *closed, total = *current;
+  for (unsigned layer = 0; layer < tiles / BATCHES; layer++) {
+    const bool starts = layer == next_block;
+    before += starts ? total : 0.0;
+    total = (starts ? 0.0 : total) + rows[((u64)layer * BATCHES + batch) * slots + slot];
+    next_block += starts ? block : 0;
+  }
+  *closed = before;
+  *current = total;
 }
 #else
 // Adds up the threads' own sums, for work-groups that each ran one tile. It is a kernel of its own because

@@ -141,9 +141,20 @@ class Shape:
         if name == "neg":
             return self.assign(f"fneg {kind} {listed}")
         if op.libm:
-            assert not self.lanes
-            return self.writer.call(kind, name, *((kind, each) for each in operands), attributes=" nobuiltin nounwind")
+            return self.call_library(name, self.elements[type], operands)
         return self.apply_to_bits(name, type, operands[0])
+
+    def call_library(self, name: str, element: str, operands: Sequence[str]) -> str:
+        """Only set-up does, which has one lane at most."""
+        assert self.lanes <= 1
+        if self.lanes:
+            operands = [self.assign(f"extractelement {self.of(element)} {each}, i32 0") for each in operands]
+        result = self.writer.call(
+            element, name, *((element, each) for each in operands), attributes=" nobuiltin nounwind"
+        )
+        return (
+            self.assign(f"insertelement {self.of(element)} poison, {element} {result}, i32 0") if self.lanes else result
+        )
 
     def apply_whole(self, name: str, type: Type, operands: Sequence[str]) -> str:
         kind, element = self.types[type], self.elements[type]

@@ -164,7 +164,7 @@ def test_checkpoints_change_no_bit(target, monkeypatch):
     }
     plain = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     monkeypatch.setattr(
-        "nablajit.runtime.program.Build.store_bytes", lambda build, inputs: build.profile.store_budget + 1
+        "nablajit.runtime.build.Build.store_bytes", lambda build, inputs: build.profile.store_budget + 1
     )
     cut = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     assert (cut.value, cut.greeks["start"]) == (plain.value, plain.greeks["start"])

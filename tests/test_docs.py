@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from support import ROOT
 
 PAGES = [page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))) if "```" in page.read_text()]
+EXAMPLES = set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/calibration.py"}  # that has a test of its own
 # Under these, the commands that would start this suite or change this environment only say what they would do.
 REHEARSE = 'make() { command make --dry-run "$@"; }; pip() { python -m pip "$@" --dry-run --no-deps; }\n'
 
@@ -41,6 +43,19 @@ def test_code_blocks(page, tmp_path):
         assert output_of([sys.executable, "-W", "error", "page.py"], tmp_path)
 
 
-@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda example: example.name)
+@pytest.mark.parametrize("example", sorted(EXAMPLES), ids=lambda example: example.name)
 def test_examples(example, tmp_path):
     assert output_of([sys.executable, "-W", "error", example], tmp_path)
+
+
+def test_the_notebook_tour(tmp_path):
+    assert output_of(
+        [sys.executable, "-W", "error::UserWarning", "-m", "IPython", ROOT / "examples/tour.ipynb"], tmp_path
+    )
+
+
+def test_the_calibration_compiles_once(compiles):
+    example = runpy.run_path(str(ROOT / "examples/calibration.py"))
+    compiles.clear()
+    example["priced"](0.05, 0.07, 0.25, -0.5)
+    assert example["fit"].nfev > 3 and not compiles and len(example["calls"]._specialisations[False]) == 1

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ..errors import DeviceError, warn
 from ..frontend.tracer import Traced
+from ..runtime.build import Build
 from ..runtime.dry_run import dry_run
-from ..runtime.program import Build, Job, Program
+from ..runtime.program import Job, Program
 from .inspection import Inspection
 
 _SUFFIXES = {"llvm": "ll", "cuda": "cu", "c": "cl", "gas": "s", "text": "txt"}

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..errors import CompileError, DeviceError
 from ..frontend.tracer import Traced
+from ..lazy import lazy
+from ..runtime.build import Build
 from ..runtime.dry_run import dry_run
-from ..runtime.program import Build, Program
+from ..runtime.program import Program
 from ..runtime.target import Assembly
 from .listing import Listing, annotate, ir_listing
 from .statistics import describe_plan
@@ -66,7 +67,7 @@ class Inspection:
         """The CPU's assembly, PTX or SPIR-V. It needs the target's compiler."""
         return self._assembly.text
 
-    @cached_property
+    @lazy
     def stats(self) -> dict[str, Any]:
         assembly = Assembly("")
         with suppress(DeviceError):
@@ -96,15 +97,15 @@ class Inspection:
         inputs = {*self._build.recipe.inputs, *self._build.plan.inputs}
         return ir_listing(self._functions[stage or self.stages[-1]], inputs)
 
-    @cached_property
+    @lazy
     def _source(self) -> Listing:
         kernel = self._build.kernels[1]
         return annotate(kernel.source, kernel.sites, self._program.target.language)
 
-    @cached_property
+    @lazy
     def _assembly(self) -> Assembly:
-        _, target, flavour = self._build.parts[1]
-        return target.assemble(self._build.kernels[1], flavour)
+        path = self._build.parts[1]
+        return path.target.assemble(path.kernel, path.flavour)
 
     def __repr__(self) -> str:
         return f"<Inspection for {self._program.target.name}, with stages {', '.join(self.stages)}>"

@@ -12,7 +12,7 @@ from ..ir.site import Site
 from ..passes.activity import active_values
 from ..passes.invariance import written_buffers
 from ..passes.tangent import MOST_DIRECTIONS, Span, find_spans
-from ..runtime.program import Build
+from ..runtime.build import Build
 from .listing import carriers, place_of
 
 

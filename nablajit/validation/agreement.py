@@ -37,7 +37,7 @@ def _flat(result: Any, outputs: Leaf | Several) -> list[float]:
 def against_python(call: Call, outputs: Sequence[str]) -> Check:
     call = _on_reference(call, _PYTHON_PATHS)
     job = call.job(once_if_certain=True)
-    found, expected = call.compiled(sampling=True).ready().sample(job), []
+    found, expected = call.compiled(sampling=True).ready(job).sample(job), []
     paths = range(job.first_path, job.first_path + job.paths)
     for path in paths:
         try:

@@ -57,7 +57,7 @@ class _Bumper:
         self.call = call = call.with_options(precision="fp64")
         self.job, self.compiled = call.job(once_if_certain=True), call.compiled()
         (self.totals,) = self.compiled.total([self.job]).totals
-        self.pricer = call.with_options(greeks=False).compiled().ready()
+        self.pricer = call.with_options(greeks=False).compiled().ready(self.job)
         self.centre = self.values(self.job)
 
     def values(self, job: Job) -> _Estimate:
