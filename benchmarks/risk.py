@@ -26,10 +26,9 @@ def sobol():
         slower = np.divide(*best_in_turn(calls, 3 if TARGET == "cpu-jit" else 20))
         gains = [(plain.stderr / ours.stderr) ** 2, (plain.greeks_stderr["spot"] / ours.greeks_stderr["spot"]) ** 2]
         print(
-            f"Sobol, {paths:,} paths: {slower:.2f} times as long; the variance of the price falls {gains[0]:.0f} times and delta's {gains[1]:.0f}.",
-            end=" ",
+            f"Sobol, {paths:,} paths: {slower:.2f} times as long, and {gains[0] / slower:.0f} times sooner to an error"
         )
-        print(f"The price reaches that error {gains[0] / slower:.0f} times sooner.")
+        print(f"  The variance of the price falls {gains[0]:.0f} times, and that of delta {gains[1]:.0f}")
         if TARGET == "cpu-jit":
             break
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
 from .derivatives import Derivatives, is_judged_at_once
-from .errors import warn
+from .errors import DeviceError, warn
 from .frontend.intrinsics import PlainPath
 from .frontend.structure import Resident, integer_names
 from .gammas import Gammas
@@ -53,6 +53,8 @@ class Call:
             self.progress.close()
         if isinstance(error, Failure):
             raise self.explained(error) from None
+        if isinstance(error, MemoryError):
+            raise DeviceError(f"The host ran out of memory. {error}") from error
 
     def with_options(self, **options: Any) -> Call:
         other = copy.copy(self)

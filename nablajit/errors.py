@@ -2,6 +2,10 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+TOO_DEEP = "nests its calls, branches, expressions or containers too deeply for Python's recursion limit"
 
 
 class NablaError(Exception):
@@ -32,6 +36,15 @@ class NotANumberInput(NumericalError, ValueError):
 
 class NablaWarning(UserWarning):
     """A result was computed, but something about it needs the user's attention."""
+
+
+@contextmanager
+def within_stack() -> Iterator[None]:
+    """For each stage of the compiler, which recurses as deeply as a payoff nests."""
+    try:
+        yield
+    except RecursionError:
+        raise CompileError(f"This payoff {TOO_DEEP}") from None
 
 
 def amend(error: BaseException, text: str, separator: str = " ") -> None:

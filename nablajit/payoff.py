@@ -46,6 +46,14 @@ class Payoff:
     def __repr__(self) -> str:
         return f"<nablajit payoff {self.__name__}{self._binder.signature}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import reduce_payoff
+
+        return reduce_payoff(self)
+
+    def __deepcopy__(self, _: object) -> Payoff:
+        return self  # as for a function
+
     def options(self, **options: Any) -> Payoff:
         """The same payoff with other options. The two share what they compile."""
         other = Payoff(self.__wrapped__, with_options(self._options, options))

@@ -13,7 +13,7 @@ import numpy as np
 
 from .arguments import Container, Input, dotted, leaves, map_inputs
 from .derivatives import Derivatives, Known
-from .frontend.outputs import Leaf, Several, map_outputs
+from .frontend.outputs import Leaf, Several
 from .frontend.structure import field_names
 from .lazy import lazy
 from .runtime.launch import Floats
@@ -74,10 +74,15 @@ class Greeks(dict[str, Any]):
 
 
 class _Facts:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, output: Leaf | Several) -> None:
+        self._run, self._layout = run, output
         self.paths, self.seed, self.device = run.paths, run.seed, run.device
         self.precision, self.seconds = run.precision, run.seconds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import reduce_result
+
+        return reduce_result(self._run, self._layout)
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         raise NotImplementedError
@@ -120,7 +125,7 @@ class Result(_Facts):
     """The mean of one output over the paths, its Greeks, and the standard error of each."""
 
     def __init__(self, run: Run, output: Leaf) -> None:
-        super().__init__(run)
+        super().__init__(run, output)
         self._output = output
         self._shape = (*run.rows, *output.shape)
         self.value: Any = (
@@ -209,9 +214,10 @@ class Result(_Facts):
 class Results(_Facts):
     """One result for each output, from the same paths. It is indexed like the payoff's own tuple, dict or record."""
 
-    def __init__(self, run: Run, cls: type, parts: Mapping[Any, Result | Results]) -> None:
-        super().__init__(run)
-        self._parts, self._is_dict = dict(parts), cls is dict
+    def __init__(self, run: Run, outputs: Several) -> None:
+        super().__init__(run, outputs)
+        self._parts = {key: results_of(run, part) for key, part in outputs.parts.items()}
+        self._is_dict = outputs.cls is dict
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int | slice) and not self._is_dict:
@@ -250,7 +256,7 @@ class Results(_Facts):
 
 
 def results_of(run: Run, outputs: Leaf | Several) -> Any:
-    return map_outputs(outputs, lambda leaf: Result(run, leaf), lambda *parts: Results(run, *parts))
+    return Result(run, outputs) if isinstance(outputs, Leaf) else Results(run, outputs)
 
 
 def _indexes(source: Input) -> Iterator[tuple[Any, ...]]:

@@ -10,11 +10,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .arguments import Input, is_selected
+from .errors import within_stack
 from .frontend.tracer import Traced
 from .ir.nodes import F32, F64, Space
 from .passes.continuity import mark_continuous
 from .passes.decisions import jumps
 from .passes.exercise import use_rules
+from .passes.limits import MOST_SWEEPS, enforce_limits
 from .passes.pipeline import Recipe
 from .passes.simplify import simplify
 from .passes.tangent import MOST_DIRECTIONS
@@ -54,9 +56,10 @@ class Compiled:
 
 
 class Specialisation:
+    @within_stack()
     def __init__(self, traced: Traced) -> None:
         self.traced = traced
-        self.simplified = mark_continuous(simplify(use_rules(traced.function)))
+        self.simplified = enforce_limits(mark_continuous(simplify(use_rules(traced.function))))
         self.rules: dict[object, Rules] = {}
         self.choices: dict[object, Compiled] = {}
         self.programs: dict[object, Program] = {}
@@ -69,11 +72,17 @@ class Specialisation:
             self.choices[key] = self.choose(options, greeks, name, device, sampling)
         return self.choices[key]
 
+    @within_stack()
     def choose(self, options: Mapping[str, Any], greeks: Any, name: str, device: int, sampling: bool) -> Compiled:
         traced, function, target = self.traced, self.simplified, find_target(name)
         inputs = frozenset(
             each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
         )
+        if inputs and function.output_size > MOST_SWEEPS:
+            raise ValueError(
+                f"Greeks need a sweep for each of the {function.output_size:,} numbers that this payoff returns, "
+                f"and the limit is {MOST_SWEEPS:,}. Return fewer, or pass greeks=False."
+            )
         real, mode = F32 if options["precision"] == "fp32" else F64, options["mode"] if inputs else "auto"
         # Tangents read every element of a small array on every path, so only a large one is a path's own.
         small = {

@@ -11,6 +11,7 @@ import math
 import random
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ..ir import functions, ops
@@ -76,6 +77,7 @@ class _Marker(Rewriter):
 class _Unknowns(dict[Hashable, int]):
     def __init__(self) -> None:
         self.generator = random.Random(0)
+        self.written_by = cache(lambda branch: written_buffers([branch]))  # every evaluation asks
 
     def __missing__(self, key: Hashable) -> int:
         return self.setdefault(key, self.generator.randrange(_PRIME))
@@ -186,7 +188,7 @@ class _Evaluation:
         return self.unknown((instruction if tests_reals else op, *numbers), result)
 
     def run_if(self, statement: If) -> None:
-        buffers = written_buffers([statement])
+        buffers = self.unknowns.written_by(statement)
         before, arms = [self.get(buffer) for buffer in buffers], []
         for block, taken in ((statement.then, True), (statement.otherwise, False)):
             self.numbers.update(zip(buffers, before))

@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..errors import NablaError
+from ..errors import NablaError, within_stack
 from ..ir.interpreter import PathFailed
 from ..ir.nodes import F64, STORED, Function, free_values, instructions
 from ..ir.site import describe
@@ -37,6 +37,7 @@ class Part:
     surround: Callable[[Function], Function] | None = None  # see `lower`
 
     @lazy
+    @within_stack()
     def kernel(self) -> Kernel:
         lowered = lower(self.function, self.target.profile(self.flavour), self.surround)
         return self.target.emit(lowered, self.layout, self.flavour)
@@ -46,6 +47,7 @@ class Part:
         return self.target.load(self.kernel, self.flavour, self.flavour.device)
 
     @lazy
+    @within_stack()
     def parcel(self) -> Parcel:
         from .parcel import Parcel
 
@@ -62,6 +64,7 @@ class Part:
 class Build:
     """One recipe for one target. Its parts are set-up, path and, if there are Greeks, the pullback."""
 
+    @within_stack()
     def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
         self.recipe = recipe
         host, own = Flavour(F64, recipe.strict, host=True), Flavour(recipe.real, recipe.strict, device=device)

@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 
+from ..errors import DeviceError
 from ..ir.interpreter import PathFailed
 from ..ir.nodes import BATCHES, F32, Function, Space, instructions, walk
 from ..ir.profile import Profile
@@ -25,6 +26,7 @@ _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
 _REPORT_SECONDS, _STOP_SECONDS = 0.1, 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
+_SCRATCH_BYTES = 1 << 32  # of all threads together
 _MOST_THREADS = 1024
 _NEXT_TASK, _STOP = 10, 11  # fields of the launch in kernel.ll
 
@@ -88,7 +90,11 @@ class _Scratch:
     """One thread's memory, and the place where the kernel reports a failure: its check, then its position."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.memory, self.failure = size, np.empty(size // 8 + 17), array("q", (-1, 0))
+        try:
+            self.size, self.memory, self.failure = size, np.empty(size // 8 + 17), array("q", (-1, 0))
+        except MemoryError:
+            problem = f"Each thread needs {size >> 20:,} MB for this payoff's arrays, and memory has run out."
+            raise DeviceError(f"{problem}\n  Use smaller local arrays, or fewer threads=.") from None
         self.addresses = (address_of(self.memory) + 63) & -64, self.failure.buffer_info()[0]
 
 
@@ -148,7 +154,9 @@ class _Runner:
         else:
             # Even one thread runs in the pool, which leaves this one free to see a Ctrl-C.
             tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
-            threads = min(launch.threads or usable_cores(), tasks, _MOST_THREADS)
+            threads = min(
+                launch.threads or usable_cores(), tasks, _MOST_THREADS, 1 + _SCRATCH_BYTES // (scratch_bytes + 1)
+            )
             futures = [
                 _pool(os.getpid()).submit(self.work, fields, scratch_bytes, launch, sums) for _ in range(threads)
             ]

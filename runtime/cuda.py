@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError
 from ..ir.nodes import BATCHES, Type
-from ..targets.c_family import FIXED_INPUTS, THREADS, Dialect
+from ..targets.c_family import THREADS
+from ..targets.c_storage import FIXED_INPUTS
 from ..targets.cuda import cuda_dialect
+from ..targets.dialect import Dialect
 from ..targets.layout import Kernel
-from .gpu import Driver, GpuTarget, Scalars
+from .driver import Driver, Scalars
+from .gpu import GpuTarget
 from .launch import Floats
 from .nvrtc import INSTALL, assemble_cuda, compile_cuda
 from .target import Assembly, Device, Flavour, import_driver

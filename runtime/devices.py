@@ -15,7 +15,7 @@ from ..ir.nodes import F32, F64, Type
 from .target import Device, find_target, target_names
 
 if TYPE_CHECKING:
-    from .gpu import Driver
+    from .driver import Driver
 
 
 def devices() -> list[Device]:
@@ -83,7 +83,7 @@ class DeviceArray:
                 self.on_device(target.driver(number), F64 if fp64 else F32)
 
     def on_device(self, driver: Driver, type: Type) -> Any:
-        from .gpu import as_type
+        from .driver import as_type
 
         if type not in self._buffers:
             self._buffers[type] = driver.upload(as_type(self._numbers, type))
@@ -98,6 +98,9 @@ class DeviceArray:
 
     def numpy(self) -> NDArray[Any]:
         return self._numbers.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return array, (self._numbers, self.device)
 
     def __len__(self) -> int:
         return len(self._numbers)

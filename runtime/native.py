@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import re
 import threading
 from functools import cache
@@ -14,6 +15,8 @@ from .cache import cached
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)  # releases the GIL
 _lock = threading.Lock()
 _libraries = count()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that another thread is in the middle of
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @cache

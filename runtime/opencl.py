@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError
 from ..ir.nodes import F32, Function
-from ..targets.c_family import THREADS, Dialect
+from ..targets.c_family import THREADS
 from ..targets.cuda import cuda_dialect
+from ..targets.dialect import Dialect
 from ..targets.layout import Kernel, Layout
 from ..targets.opencl import rewrite_for_opencl
-from .gpu import Driver, GpuTarget, Scalars
+from .driver import Driver, Scalars
+from .gpu import GpuTarget
 from .target import Assembly, Device, Flavour, import_driver
 
 _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL driver (or PoCL, for a CPU).'

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 NO_SUMS = np.zeros((0, BATCHES))
 _MOST_SUM_BYTES = 1 << 30
+_MOST_SAMPLES = 1 << 31
 
 
 @dataclass
@@ -101,6 +102,11 @@ class Program:
 
     def sample(self, job: Job) -> Floats:
         """Every path's results, as [path, output]."""
+        if job.paths * self.outputs > _MOST_SAMPLES:
+            raise ValueError(
+                f".sample() returns up to {_MOST_SAMPLES:,} numbers, and this asks for {job.paths * self.outputs:,}."
+                " Take the paths in ranges, with first_path=."
+            )
         return Attempt(self).launch(job).outputs.reshape(job.paths, -1)
 
     def total(self, job: Job) -> Totals:

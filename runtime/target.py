@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -133,8 +134,22 @@ def find_target(name: str) -> Target:
         raise DeviceError(f'The package that adds the "{name}" target did not load: {error}') from error
 
 
+_driving: set[int] = set()  # the process that first used a driver. Targets share their drivers, so any one counts.
+
+
+def require_own_process(target: str) -> None:
+    if _driving and os.getpid() not in _driving:
+        raise DeviceError(
+            f'"{target}" cannot work here: this process was forked from one that had already used a GPU driver.\n'
+            '  Start processes with multiprocessing.get_context("spawn"), or fork before the first use of a device.'
+        )
+
+
 def import_driver(module: str, target: str, advice: str) -> Any:
+    require_own_process(target)
     try:
-        return import_module(module)
+        driver = import_module(module)
     except (ImportError, OSError) as error:
         raise DeviceError(f'The "{target}" target needs {module}, which did not load: {error}\n  {advice}') from error
+    _driving.add(os.getpid())
+    return driver

@@ -6,11 +6,12 @@ from typing import Any
 
 from ..errors import DeviceError
 from ..lazy import lazy
-from ..targets.c_family import Dialect
+from ..targets.dialect import Dialect
 from ..targets.layout import Kernel
 from ..targets.shaders import glsl_dialect
+from .driver import Driver
 from .glslang import assemble_glsl, find_glslang
-from .gpu import Driver, GpuTarget
+from .gpu import GpuTarget
 from .target import Assembly, Device, Flavour, import_driver
 from .vulkan_driver import BINDINGS, VulkanDriver, compute_family
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..errors import DeviceError
 from ..targets.layout import Kernel
+from .driver import Driver, Scalars
 from .glslang import compile_glsl
-from .gpu import Driver, Scalars
 
 BINDINGS = 7
 _PUSHED_BYTES = 116

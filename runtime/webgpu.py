@@ -12,11 +12,12 @@ from ..errors import DeviceError
 from ..ir.nodes import F64
 from ..ir.profile import Profile
 from ..lazy import lazy
-from ..targets.c_family import Dialect
+from ..targets.dialect import Dialect
 from ..targets.layout import Kernel
 from ..targets.shaders import wgsl_dialect
-from .gpu import Driver, GpuTarget, Scalars
-from .target import Device, Flavour, import_driver
+from .driver import Driver, Scalars
+from .gpu import GpuTarget
+from .target import Device, Flavour, import_driver, require_own_process
 
 _INSTALL = 'Install nablajit with its "wgpu" extra, and your GPU\'s Vulkan, Metal or Direct3D 12 driver.'
 _KINDS = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
@@ -44,6 +45,7 @@ class WebGpu(GpuTarget):
         return sorted(usable, key=lambda each: _KINDS.index(each.info["adapter_type"]))
 
     def devices(self) -> list[Device]:
+        require_own_process(self.name)
         return [
             Device(
                 f"wgpu:{number}",

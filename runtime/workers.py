@@ -22,7 +22,9 @@ from .target import Target
 _MOST_TASKS, _MOST_BYTES = 1024, 1 << 28  # in flight
 
 
-def in_order(executor: Executor, function: Callable[[Any], Any], tasks: Iterable[Any], window: int) -> Any:
+def in_order(
+    executor: Executor, function: Callable[[Any], Any], tasks: Iterable[Any], window: int
+) -> closing[Generator[Any]]:
     """Like `Executor.map`, with only so many tasks in flight. Leaving the context cancels those that wait."""
 
     def results() -> Generator[Any]:

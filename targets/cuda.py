@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..ir.nodes import BOOL, F32, F64, INT, WORD
-from .c_family import COMMON, INFIX, Dialect, Spellings
+from .dialect import COMMON, INFIX, Dialect, Spellings
 
 _CALLED = ("sqrt", "floor", "rint", "power_of_two", "exponent", "mantissa")
 

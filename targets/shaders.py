@@ -7,7 +7,7 @@ for NaN, and use nablajit's own maths unless the `hardware` is known to be accur
 from __future__ import annotations
 
 from ..ir.nodes import BOOL, F32, F64, INT, WORD, Type
-from .c_family import COMMON, Dialect, Spellings
+from .dialect import COMMON, Dialect, Spellings
 
 
 def _for_reals(*types: Type) -> Spellings:

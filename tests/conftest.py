@@ -1,4 +1,6 @@
 import os
+import signal
+import threading
 from unittest import mock
 
 import pytest
@@ -80,3 +82,11 @@ def compiles(monkeypatch):
 def only_the_cpu(monkeypatch):
     """Hides the GPU targets from a validation, since their software drivers are slow to compile."""
     monkeypatch.setattr("nablajit.runtime.devices.target_names", lambda: ["cpu", "cpu-jit"])
+
+
+@pytest.fixture
+def ctrl_c():
+    """Sends this process an interrupt shortly. A process that a shell starts in the background would ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start
+    signal.signal(signal.SIGINT, before)

@@ -2,6 +2,10 @@
 
 import dataclasses
 import json
+import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +136,18 @@ def assert_greeks(result, expected, their_errors=None):
         assert_close(
             result.greeks[name], np.hypot(result.greeks_stderr[name], (their_errors or {}).get(name, 0)), greek
         )
+
+
+def run_script(text, folder, *arguments, **environment):
+    """What a program prints when it runs as `__main__`. It must succeed."""
+    (folder / "main.py").write_text(textwrap.dedent(text), encoding="utf-8")
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    command = [sys.executable, "main.py", *arguments]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=folder, env=environment, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def numbers_of(result):
+    """Every estimate, and its error."""
+    return result.to_frame()[["value", "stderr"]].to_numpy()

@@ -142,3 +142,7 @@ def test_strict_opencl_samples_have_the_bits_of_the_interpreter(name):
     payoff, inputs = CASES[name]
     settings = dict(inputs, paths=300, first_path=2**40 + 5, strict=True)
     np.testing.assert_array_equal(payoff.sample(**settings, **gpu), payoff.sample(**settings, target="cpu"))
+
+
+def test_a_replay_reproduces_a_numerical_error(gpu):
+    test_errors.assert_replay_reproduces(**gpu)

@@ -159,6 +159,29 @@ def test_a_failure_names_the_first_path_and_the_line(body, target):
         assert payoff(2.0, paths=first - 300, first_path=300, target=target, pathwise=True).paths == first - 300
 
 
+def assert_replay_reproduces(**options):
+    payoff = from_body("y = x + nabla.normal()\nreturn np.log(y)").options(seed=7, first_path=2**33, **options)
+    with pytest.raises(nabla.NumericalError, match=r"(?s)>:3, in payoff.*\.replay") as caught:
+        payoff(2.5, paths=5000)
+    with np.errstate(invalid="ignore"):
+        values = [payoff.replay(2.5, path=path) for path in range(2**33, caught.value.path + 1)]
+    assert np.isfinite(values[:-1]).all() and np.isnan(values[-1])
+
+
+@pytest.mark.parametrize("sampler", ["philox", "sobol"])
+def test_a_replay_reproduces_a_numerical_error(sampler, target):
+    assert_replay_reproduces(target=target, sampler=sampler)
+
+
+def test_an_operand_that_no_rule_foresaw_is_refused_at_its_line():
+    class Broken(dict):
+        def __getitem__(self, key):
+            raise LookupError("feed is down")
+
+    with pytest.raises(nabla.CompileError, match=r"(?s)feed is down.*x\['spot'\]"):
+        from_body("return x['spot']")(Broken(spot=1))
+
+
 def test_a_check_does_not_fire_where_python_would_not_reach_it(target):
     @nabla.jit
     def payoff(table, steps, divisor):

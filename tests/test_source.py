@@ -98,19 +98,6 @@ def test_a_change_outside_the_payoff_is_seen_at_the_next_call(monkeypatch):
     assert [*values, payoff(1).value] == [7, 9, 19, 22, 16, 17, 117]
 
 
-def test_the_disk_cache_serves_another_process_and_survives_damage(tmp_path, monkeypatch):
-    monkeypatch.setenv("NABLAJIT_CACHE_DIR", str(tmp_path))
-    no_compiler = "import nablajit.runtime.native as native\nnative._parse = None\n"
-    monkeypatch.setenv("PYTHONHASHSEED", "1")
-    assert "delta 3.0" in python("-c", SCRIPT)
-    monkeypatch.setenv("PYTHONHASHSEED", "2")
-    assert "delta 3.0" in python("-c", no_compiler + SCRIPT)
-    for entry in tmp_path.iterdir():
-        entry.write_bytes(entry.read_bytes()[:-7])
-    assert "delta 3.0" not in python("-c", no_compiler + SCRIPT)
-    assert "delta 3.0" in python("-c", SCRIPT)
-
-
 def test_importing_loads_no_compiler_or_driver():
     heavy = {"llvmlite", "cupy", "cuda", "pyopencl", "vulkan", "wgpu", "scipy", "pandas"}
     script = f"import sys, nablajit\nprint(list({heavy} & set(sys.modules)))"

@@ -17,8 +17,8 @@ from workloads import CASES
 
 import nablajit as nabla
 from nablajit.runtime.cuda import HIPRTC_OPTIONS, CupyTarget
+from nablajit.runtime.driver import Driver
 from nablajit.runtime.glslang import compile_glsl
-from nablajit.runtime.gpu import Driver
 from nablajit.runtime.nvrtc import compile_cuda
 from nablajit.runtime.target import Device, find_target
 from nablajit.targets.opencl import rewrite_for_opencl

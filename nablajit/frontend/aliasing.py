@@ -62,6 +62,7 @@ def _storages(thing: object) -> Iterator[Storage]:
 
 
 def _parts(thing: object) -> Iterable[object]:
+    trace().spend(1 / 8)
     match thing:
         case tuple():
             return thing

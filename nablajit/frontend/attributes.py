@@ -7,7 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from . import arrays, calls, lists, outside
+from . import arrays, calls, demands, lists, outside
 from .objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
 from .registry import METHODS
 from .structure import is_fixed
@@ -34,7 +34,7 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, Enum) and any(name in vars(each) for each in type(owner).__mro__ if each.__module__ != "enum"):
         return _of_class(Known(calls.fixed_read(type(owner))), owner, name)
     if isinstance(owner, str) and name in _STRING_METHODS:
-        return Intrinsic(name, lambda *texts: getattr(owner, name)(*texts))
+        return Intrinsic(name, functools.partial(_on_text, getattr(owner, name)))
     if isinstance(owner, Array) and owner.kind == "array" and name in _ARRAY_PROPERTIES:
         return _ARRAY_PROPERTIES[name](owner)
     if method := _methods_of(owner).get(name):
@@ -47,6 +47,13 @@ def get(owner: Any, name: str) -> Any:
             "There, calling another payoff gives one path's value, as a number.",
         )
     refuse(f"`.{name}` of {describe_kind(owner)} cannot be used in a payoff")
+
+
+def _on_text(method: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return method(*(demands.known(each, "This argument") for each in arguments))
+    except TypeError as error:
+        refuse(str(error))
 
 
 def _of_record(owner: Record | Box, name: str) -> Any:

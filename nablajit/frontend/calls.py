@@ -179,6 +179,7 @@ def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str
         raise LimitError(
             describe(problem, site, "Every call is inlined, so write a recursion that depends on inputs as a loop.")
         )
+    current.spend(20)
     current.calls += (current.place,)
     frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
     if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):

@@ -10,6 +10,7 @@ from ..errors import CompileError, NablaError
 from ..ir import ops
 from ..ir.nodes import BOOL, INT, MOST_WHILE_TRIPS, TRUE, Block, If, Loop, Type, Value, literal
 from ..ir.op import match
+from ..ir.site import describe
 from . import demands
 from .aliasing import content
 from .forms import ANYTHING, Form, Slot, Tensor, form_of, holds_storage, pack_all, unify
@@ -18,6 +19,7 @@ from .scalars import minus, negation, plus, to_value
 from .trace import Dead, LimitError, Region, fail, refuse, require, restart_with, trace
 
 MOST_UNROLLED_TRIPS = 2048
+DEEPEST_REGION = 100
 _MOST_ATTEMPTS = 24
 
 Action = Callable[[], object]
@@ -27,6 +29,12 @@ Stop = Callable[[], bool | Value]
 def _run(action: Action, region: Region) -> bool:
     """Trace the inside of a region, and return whether any path gets to its end."""
     current = trace()
+    if len(current.regions) >= DEEPEST_REGION:
+        problem = f"Branches and loops are nested more than {DEEPEST_REGION} deep"
+        raise LimitError(
+            describe(problem, current.site, "Each `elif` and early `return` is a level. Loop over an array.")
+        )
+    current.spend(len(current.state) / 8)
     outer = current.regions, current.calls
     current.regions += (region,)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
@@ -11,7 +12,7 @@ from ..ir.nodes import Value
 from . import attributes, calls, control, demands, indexing, iteration, lists, operators, scopes, statements
 from .objects import Frame, Generator, Record, is_scalar
 from .scalars import negation
-from .trace import refuse, trace
+from .trace import fail, refuse, trace
 
 BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
 BINARY |= {ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"}
@@ -30,6 +31,7 @@ def at(node: ast.expr | ast.stmt, frame: Frame) -> None:
     """Attribute what is traced next to this node."""
     current = trace()
     current.site, current.place = frame.site(node), node
+    current.spend()
 
 
 def value(node: ast.expr, frame: Frame) -> Any:
@@ -165,6 +167,7 @@ def _items(nodes: list[ast.expr], frame: Frame) -> tuple[Any, ...]:
     items: list[Any] = []
     for node in nodes:
         items += lists.items_of(value(node.value, frame)) if isinstance(node, ast.Starred) else [evaluate(node, frame)]
+    trace().spend(len(items) / 8)
     return tuple(items)
 
 
@@ -212,7 +215,7 @@ def _dict(node: ast.Dict, frame: Frame) -> Any:
 
 @evaluate.register
 def _text(node: ast.JoinedStr, frame: Frame) -> Any:
-    return "".join(evaluate(part, frame) for part in node.values)
+    return operators.joined_text([evaluate(part, frame) for part in node.values])
 
 
 @evaluate.register
@@ -222,7 +225,13 @@ def _formatted(node: ast.FormattedValue, frame: Frame) -> Any:
         refuse("Only strings and numbers can be formatted in a payoff")
     thing = demands.known(thing, "A number in a string")
     thing = thing if node.conversion < 0 else {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](thing)
-    return format(thing, evaluate(node.format_spec, frame) if node.format_spec else "")
+    specification = evaluate(node.format_spec, frame) if node.format_spec else ""
+    if re.search(r"\d{5}", specification):
+        refuse("A formatted number can have 9,999 characters")
+    try:
+        return format(thing, specification)
+    except ValueError as error:
+        fail(ValueError, str(error))
 
 
 @evaluate.register

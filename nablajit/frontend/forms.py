@@ -78,6 +78,7 @@ def _members(thing: Any) -> dict[Any, Any] | None:
 
 def holds_storage(thing: Any) -> bool:
     """Whether merging it would copy something that can be changed."""
+    trace().spend(1 / 8)
     if isinstance(thing, Maybe):
         return holds_storage(thing.value)
     if isinstance(thing, Record):
@@ -88,6 +89,7 @@ def holds_storage(thing: Any) -> bool:
 
 
 def form_of(thing: Any) -> Form:
+    trace().spend(1 / 4)
     if is_scalar(thing):
         return type_of(thing)
     if isinstance(thing, Maybe):

@@ -122,6 +122,9 @@ def _take_along(array: Array, index: tuple[Any, ...]) -> Any:
 
 
 def dict_key(key: Any) -> Any:
+    if isinstance(key, slice | Array | List | Box) and getattr(key, "kind", "") != "tuple":
+        refuse(f"A dict's key cannot be {describe_kind(key)}")
+    key = lists.items_of(key) if isinstance(key, Array) else key
     return tuple(map(dict_key, key)) if isinstance(key, tuple) else demands.known(key, "A dict's key")
 
 

@@ -70,7 +70,14 @@ def length(thing: List) -> Size:
     if not thing.buffer:
         trace().touch(thing.cell)
         return len(content)
+    if isinstance(content, int):
+        require_room(content)
     return most(least(content, _capacity(thing)), 0) if isinstance(content, Value) else content
+
+
+def require_room(items: int) -> None:
+    if items > arrays.LARGEST_ARRAY:
+        refuse(f"A list can have {arrays.LARGEST_ARRAY:,} items")
 
 
 def _capacity(thing: List) -> int:

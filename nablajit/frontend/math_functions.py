@@ -81,6 +81,9 @@ register(math.degrees)(lambda x, /: scalars.binary("mul", number(x), 180 / math.
 register(math.radians)(lambda x, /: scalars.binary("mul", number(x), math.pi / 180))
 
 
+_MOST_COUNTED = 10_000
+
+
 def _register_at_compile_time(function: Callable[..., Any]) -> None:
     def evaluate(*operands: Any) -> Any:
         if any(isinstance(each, Value) and each.type.is_real for each in operands) and function in (
@@ -91,8 +94,11 @@ def _register_at_compile_time(function: Callable[..., Any]) -> None:
                 f"math.{function.__name__}() works only on constants in a payoff", "Compute it outside, and pass it in."
             )
         numbers = [each if isinstance(each, float) else demands.integer(each) for each in operands]
+        known = [demands.known(each, f"The argument of math.{function.__name__}") for each in numbers]
+        if function in (math.factorial, math.comb) and max(known, default=0) > _MOST_COUNTED:
+            refuse(f"math.{function.__name__}() works up to {_MOST_COUNTED:,} in a payoff", "Use math.lgamma.")
         try:
-            return function(*(demands.known(each, f"The argument of math.{function.__name__}") for each in numbers))
+            return function(*known)
         except (ArithmeticError, TypeError, ValueError) as error:
             fail(type(error), str(error))
 

@@ -272,21 +272,26 @@ def _diag(v: Any) -> Any:
 # Views
 
 
+def _viewed(a: Any) -> Array:
+    array = view_or_copy(a)
+    return array if isinstance(array, Array) else refuse("An array is needed here, and this is a number")
+
+
 @also_method(np.transpose)
 def _transpose(a: Any) -> Array:
-    array = view_or_copy(a)
+    array = _viewed(a)
     return arrays.permute(array, range(len(array.shape))[::-1])
 
 
 @register(np.flip)
 def flip(m: Any) -> Any:
-    array = view_or_copy(m)
+    array = _viewed(m)
     return indexing.get_item(array, (slice(None, None, -1),) * len(array.shape))
 
 
 @also_method(np.reshape)
 def reshape(a: Any, *shape: Any) -> Array:
-    array: Array = view_or_copy(a)
+    array = _viewed(a)
     wanted = lists.items_of(shape[0]) if len(shape) == 1 and not is_scalar(shape[0]) else shape
     old, new = (
         [demands.known(demands.integer(n), "The shape of a reshaped array") for n in each]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..ir.nodes import BOOL, INT, Value
-from . import arrays, control, demands, iteration, lists, numpy_scalars, outside, scalars
+from . import arrays, control, demands, iteration, lists, numpy_scalars, scalars
 from .objects import (
     Array,
     Box,
@@ -24,6 +24,7 @@ from .objects import (
     describe_kind,
     is_scalar,
 )
+from .reads import guard_identity
 from .trace import fail, refuse, require, trace
 
 Flag = bool | Value
@@ -92,10 +93,12 @@ def binary(name: str, a: Any, b: Any) -> Any:
     if _is_numpy(a) or _is_numpy(b):
         return arrays.elementwise(partial(on_elements, name), a, b)
     if name == "add" and isinstance(a, str) and isinstance(b, str):
-        return a + b
+        return joined_text([a, b])
     if name == "add" and _is_sequence(a) and _is_sequence(b) and _is_list(a) == _is_list(b):
         if not _is_list(a):
-            return lists.items_of(a) + lists.items_of(b)
+            items = lists.items_of(a) + lists.items_of(b)
+            trace().spend(len(items) / 64)
+            return items
         joined = lists.collect(a)
         lists.extend(joined, b)
         return joined
@@ -107,12 +110,17 @@ def binary(name: str, a: Any, b: Any) -> Any:
     refuse(f"This operator cannot be applied to {describe_kind(a)} and {describe_kind(b)}", advice)
 
 
+def joined_text(parts: list[str]) -> str:
+    trace().spend(sum(map(len, parts)) / 64)
+    return "".join(parts)
+
+
 def _repeated(sequence: Any, count: Any) -> Any:
     if isinstance(count, Value) and count.type.is_real and _is_list(sequence) and not isinstance(sequence, List):
         refuse("Multiplying a list repeats it, and does not scale it", "Use np.array(...), or pass a NumPy array.")
     count, items = demands.known(demands.integer(count), "The length of a list"), lists.items_of(sequence)
-    if count * len(items) > arrays.LARGEST_ARRAY:
-        refuse(f"A list can have {arrays.LARGEST_ARRAY:,} items")
+    lists.require_room(count * len(items))
+    trace().spend(max(count, 0) * len(items) / 64)
     return lists.make_list(items * count) if _is_list(sequence) else items * count
 
 
@@ -170,7 +178,7 @@ def matrix_product(left: Any, right: Any) -> Any:
 
 def python_object(thing: Any) -> Any:
     if isinstance(thing, Known):
-        outside.guard_identity(thing.read)  # for a function, only its code is guarded otherwise
+        guard_identity(thing.read)  # for a function, only its code is guarded otherwise
         return thing.read.target
     return thing.target if isinstance(thing, Intrinsic) else thing
 
@@ -205,6 +213,7 @@ def _compare_in_order(name: str, a: tuple[Any, ...], b: tuple[Any, ...]) -> Any:
 
 
 def _equal(a: Any, b: Any) -> Any:
+    trace().spend()
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Maybe):
             return control.choose(one.present, lambda: _equal(one.value, other), lambda: _equal(None, other))

@@ -50,6 +50,7 @@ def store_outputs(result: Any) -> tuple[Leaf | Several, Buffer]:
     leaves: list[tuple[Leaf, Scalar | Array]] = []
 
     def lay_out(thing: Any) -> Leaf | Several:
+        trace().spend()
         thing = operators.present(thing)
         if isinstance(thing, Record | Box):
             record = lists.record_of(thing)

@@ -69,6 +69,7 @@ def _exercise(payout: Any, state: Any) -> Value:
 
 
 def _numbers_in(state: Any) -> Iterator[Scalar]:
+    trace().spend()
     state = operators.present(state)
     if is_scalar(state):
         yield state

@@ -32,7 +32,7 @@ _MISSING: Any = object()
 def _float(x: Any = 0.0, /) -> Scalar:
     if isinstance(x, str) and x.lower().lstrip("+-") in ("inf", "infinity", "nan"):
         return float(x)
-    return from_python(ops.CONVERT(x, type=F64)) if isinstance(number(x), Value) else float(x)
+    return from_python(ops.CONVERT(x, type=F64)) if isinstance(number(x), Value) else scalars.to_real(x)
 
 
 @register(int)

@@ -6,6 +6,7 @@ steps. If every guard holds, the compiled code is still right, and the steps hav
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -22,6 +23,19 @@ class Read:
     # For part of an argument that can have a Greek: the names and indexes that lead to it.
     path: tuple[Any, ...] | None = None
     guards: list[Callable[[Any], object]] = field(default_factory=list)
+
+
+def guard_identity(read: Read) -> None:
+    target = read.target
+    read.guards.append(lambda found: found is target)
+
+
+def guard_value(read: Read) -> None:
+    target, kind = read.target, type(read.target)
+    if isinstance(target, float) and (target == 0 or math.isnan(target)):
+        read.guards.append(lambda found: repr(found) == repr(target))
+    else:
+        read.guards.append(lambda found: type(found) is kind and found == target)
 
 
 class Reads:

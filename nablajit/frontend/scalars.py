@@ -16,6 +16,7 @@ from ..ir.op import Op
 from .objects import Scalar, Size
 from .trace import refuse, require, trace
 
+MOST_CONSTANT_BITS = 1 << 13
 _RANKS = (BOOL, INT, F64)
 _CHECKED = {op.name: (op, fits) for op, fits in ops.FITS.items()}
 _BITWISE = {"and_": ops.AND, "or_": ops.OR, "xor": ops.XOR}
@@ -37,7 +38,14 @@ def to_value(x: Scalar, type: Type) -> Value:
     """Widen to `type`."""
     if isinstance(x, Value):
         return trace().convert(x, type)
-    return constant(x if abs(x) < 2**1023 or isinstance(x, float) else math.inf * (1 if x > 0 else -1), type)
+    return constant(to_real(x) if type is F64 else x, type)
+
+
+def to_real(x: Scalar) -> Scalar:
+    """An integer past the largest real becomes infinite."""
+    if isinstance(x, Value):
+        return to_value(x, F64)
+    return float(x) if abs(x) < 2**1023 or isinstance(x, float) else math.inf * (1 if x > 0 else -1)
 
 
 def _common(a: Scalar, b: Scalar, least: Type = INT) -> tuple[Value, Value]:
@@ -49,9 +57,17 @@ def _is_known(*numbers: Scalar) -> bool:
     return not any(isinstance(number, Value) for number in numbers)
 
 
+def _bits_of_result(name: str, a: Any, b: Any) -> int:
+    """At most, for Python's unbounded integers. A larger result is left to IEEE, where it is infinite."""
+    if not isinstance(a, int) or not isinstance(b, int) or not a:
+        return 0
+    size = abs(a).bit_length()
+    return {"mul": size + b.bit_length(), "pow": (size - 1) * b, "lshift": size + b}.get(name, 0)
+
+
 def binary(name: str, a: Scalar, b: Scalar) -> Scalar:
     """`name` is that of a function of the `operator` module."""
-    if _is_known(a, b) and not (name in ("pow", "lshift") and abs(b) > 4096):  # type: ignore[operator]
+    if _is_known(a, b) and _bits_of_result(name, a, b) <= MOST_CONSTANT_BITS:
         with suppress(ArithmeticError, TypeError, ValueError):  # then it follows IEEE, below
             result = getattr(operator, name)(a, b)
             if not isinstance(result, complex):
@@ -179,7 +195,7 @@ def choose(condition: bool | Value, a: Scalar, b: Scalar) -> Scalar:
 def apply_real(op: Op, *operands: Scalar) -> Scalar:
     if _is_known(*operands):
         type = BOOL if op.signature.endswith("b") else F64
-        return op.evaluate_scalar([F64.scalar(x) for x in operands], type).item()  # type: ignore[no-any-return]
+        return op.evaluate_scalar([F64.scalar(to_real(x)) for x in operands], type).item()  # type: ignore[no-any-return]
     return op(*(to_value(x, F64) for x in operands))
 
 
@@ -204,7 +220,7 @@ def cast(x: Scalar, type: Type) -> Scalar:
         x = to_integer(x)
         require(type_of(x) is INT, OverflowError, _OVERFLOW)
         return x
-    return to_value(x, F64) if isinstance(x, Value) else float(x)
+    return to_real(x)
 
 
 def round_to_digits(x: Scalar, digits: int) -> Scalar:

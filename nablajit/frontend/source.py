@@ -16,12 +16,14 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
-from ..errors import CompileError
+from ..errors import TOO_DEEP, CompileError
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.Lambda
 
 # The text of each file when a payoff in it was decorated, so that a later edit does no harm.
 _snapshots: dict[str, str] = {}
+_excerpts: dict[str, set[str]] = {}  # by file: the text of functions that came in pickles
+_MOST_BYTECODE = 1 << 19  # far more than the operations that a trace may have
 _NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare, dis.opmap["BINARY_OP"]}
 
 
@@ -42,6 +44,29 @@ def remember_source(function: FunctionType) -> None:
     _snapshots[file] = "".join(linecache.getlines(file, function.__globals__))
 
 
+def excerpt_of(function: FunctionType) -> str:
+    """The top-level statement that holds a function, on its own lines. The rest of its file stays private."""
+    source = find_source(function)
+    line, statements = source.node.lineno, _parse("\n".join(source.lines))
+    first, last = next((_first_line(each), each.end_lineno) for each in statements if line <= (each.end_lineno or 0))
+    return "\n" * (first - 1) + "\n".join(source.lines[first - 1 : last])
+
+
+def add_source(file: str, excerpt: str) -> None:
+    _excerpts.setdefault(file, set()).add(excerpt)
+
+
+def with_own_globals(function: FunctionType) -> FunctionType:
+    """For a function from a source text, a copy whose globals hold what surrounds it. Otherwise, itself."""
+    around = function.__globals__.get("__builtins__")
+    if not isinstance(around, _Surroundings):
+        return function
+    scope = {**around.names.maps[-1], **around.names.maps[0], **function.__globals__, "__builtins__": builtins}
+    made = FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    made.__kwdefaults__, made.__annotations__ = function.__kwdefaults__, function.__annotations__
+    return made
+
+
 class _Surroundings(dict[str, Any]):
     """Stands in for the builtins of a source text: the caller's globals as they are now, then the usual names."""
 
@@ -56,25 +81,32 @@ class _Surroundings(dict[str, Any]):
 
 def function_from_text(text: str, namespace: dict[str, Any]) -> FunctionType:
     """Run `text`, and return the last function that it defines. It sees `namespace`, but does not change it."""
-    file = f"<payoff {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    file = f"<payoff {hashlib.sha256(ascii(text).encode()).hexdigest()[:8]}>"
     try:
-        tree = ast.parse(text, file)
+        code = compile(text, file, "exec", dont_inherit=True)
+        statements = _parse(text)
+    except (RecursionError, MemoryError):  # the second is the parser's own stack
+        raise CompileError(f"The source text {TOO_DEEP}") from None
+    except ValueError as error:
+        raise CompileError(f"The source text is not valid Python: {error}") from None
     except SyntaxError as error:
         raise CompileError(
             f"The source text is not valid Python: {error.msg}\n  line {error.lineno}: {error.text}"
         ) from None
-    names = [statement.name for statement in tree.body if isinstance(statement, ast.FunctionDef)]
+    names = [statement.name for statement in statements if isinstance(statement, ast.FunctionDef)]
     if not names:
         raise CompileError("The source text defines no function.\n  Give nabla.jit the text of a `def`.")
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     scope: dict[str, Any] = {"__name__": namespace.get("__name__"), "__builtins__": _Surroundings(namespace)}
-    exec(compile(tree, file, "exec", dont_inherit=True), scope)
+    exec(code, scope)
     function: FunctionType = scope[names[-1]]
     return function
 
 
 def find_source(function: FunctionType) -> Source:
     code = function.__code__
+    if len(code.co_code) > _MOST_BYTECODE:
+        raise NoSource(f"{code.co_name} is too large to compile", "Use loops over arrays.")
     texts = [text for text in _texts(function) if text]
     for text in texts:
         if node := _locate(text, code, code.co_filename):
@@ -91,6 +123,7 @@ def find_source(function: FunctionType) -> Source:
 def _texts(function: FunctionType) -> Iterator[str]:
     code = function.__code__
     yield _snapshots.get(code.co_filename, "")
+    yield from tuple(_excerpts.get(code.co_filename, ()))
     yield "".join(linecache.getlines(code.co_filename, function.__globals__))
     if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
         yield sys.orig_argv[-len(sys.argv)].removeprefix("-c")

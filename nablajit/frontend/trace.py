@@ -10,12 +10,14 @@ from typing import Any, NoReturn, cast
 from ..errors import CompileError
 from ..ir.builder import Builder
 from ..ir.nodes import INT, Block, Buffer, Loop, Type, Value, active_builder
+from ..ir.op import Op
 from ..ir.site import Site, describe
 from .objects import Cell, Marker, Row, Size
 from .reads import Read, Reads
 from .source import Source
 
-MOST_STEPS = 300_000  # of tracing: statements, and uses of arrays
+MOST_OPERATIONS = 30_000  # in the IR, as traced
+MOST_EFFORT = 500_000  # of all attempts together: the expressions, items and operations that they visit
 
 
 class Restart(Exception):
@@ -27,6 +29,10 @@ class Dead(Exception):
 
     def __init__(self, check: Block) -> None:
         self.check = check
+
+
+class BadInput(Exception):
+    """Carries the `TypeError` or `ValueError` that an argument has earned."""
 
 
 class LimitError(CompileError):
@@ -49,6 +55,7 @@ class Hints:
     capacities: dict[Hashable, int] = field(default_factory=dict)  # of those lists
     # The shape and kind of the rows that such a list holds, or None if they must stay separate objects after all.
     rows: dict[Hashable, Row | None] = field(default_factory=dict)
+    effort: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +91,7 @@ class Trace(Builder):
         self.fixed_lengths = fixed_lengths  # whether to compile in the length of every differentiated array
         self.replaying = replaying
         self.prologue: Block = []
-        self.clock = 0
+        self.clock = self.operations = 0
         self.state: dict[Cell, Any] = {}
         self.regions: tuple[Region, ...] = ()
         self.calls: tuple[Hashable, ...] = ()
@@ -120,10 +127,26 @@ class Trace(Builder):
         self.roundings: list[tuple[Value, Hashable]] = []
         self.flag_sums: list[tuple[Value, Site | None]] = []
 
+    def spend(self, effort: float = 1) -> None:
+        self.hints.effort += effort
+        if self.hints.effort > MOST_EFFORT:
+            self.too_large(f"inlining its calls and unrolling its loops takes over {MOST_EFFORT:,} steps")
+
+    def too_large(self, reason: str) -> NoReturn:
+        raise LimitError(
+            describe(f"This payoff is too large to compile: {reason}", self.site, "Use loops over arrays.")
+        )
+
+    def make(self, op: Op, operands: tuple[Value, ...], type: Type) -> Value:
+        self.operations += 1
+        if self.operations > MOST_OPERATIONS:
+            self.too_large(f"with its calls inlined, it has over {MOST_OPERATIONS:,} operations")
+        self.spend()
+        return super().make(op, operands, type)
+
     def tick(self) -> int:
+        self.spend()
         self.clock += 1
-        if self.clock > MOST_STEPS:
-            raise LimitError(describe("This payoff is too large to compile", self.site, "Use loops over arrays."))
         return self.clock
 
     def fresh_key(self) -> Hashable:
@@ -154,13 +177,15 @@ class Trace(Builder):
             self.flag_sums,
             self.roundings,
         ]
+        self.spend(len(self.occurrences) / 100)
         lengths = [len(log) for log in logs]
         saved = dict(self.state), self.occurrences.copy(), self.regions, self.calls, self.place, self.site
+        operations = self.operations
 
         def roll_back() -> None:
             for log, length in zip(logs, lengths):
                 del log[length:]
-            self.state, self.occurrences = dict(saved[0]), saved[1].copy()
+            self.state, self.occurrences, self.operations = dict(saved[0]), saved[1].copy(), operations
             self.regions, self.calls, self.place, self.site = saved[2:]
 
         return roll_back

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from ..errors import CompileError
+from ..errors import TOO_DEEP, CompileError
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
+from ..ir.site import describe
 from . import aliasing, calls, demands, lists, numpy_scalars, outside
 from . import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
 from . import path_functions as _path
@@ -18,7 +19,7 @@ from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .reads import Reads
 from .source import Source
 from .structure import integer_names
-from .trace import Dead, Hints, LimitError, Restart, Trace
+from .trace import BadInput, Dead, Hints, LimitError, Restart, Trace
 
 _MOST_RESTARTS = 400
 
@@ -54,9 +55,12 @@ def trace_payoff(
         except Restart:
             continue
         except RecursionError:
-            raise LimitError(
-                f"{function.__name__} nests its calls, branches or expressions too deeply to compile"
-            ) from None
+            raise LimitError(describe(f"{function.__name__} {TOO_DEEP}", current.site)) from None
+        except BadInput as bad:
+            raise bad.args[0] from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # An operand that no rule foresaw, or a failure in something that the payoff reads.
+            raise CompileError(describe(f"This cannot be compiled: {error!r}", current.site)) from error
     raise LimitError(f"{function.__name__} has too many arrays and lists whose sizes depend on each other")
 
 

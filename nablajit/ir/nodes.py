@@ -257,11 +257,15 @@ def blocks_of(statement: Statement) -> tuple[Block, ...]:
 
 def walk(block: Block) -> Iterator[Statement]:
     """Every statement of a block at any depth, each before those it contains."""
-    for statement in block:
-        yield statement
-        if not isinstance(statement, Instruction):
-            for inner in blocks_of(statement):
-                yield from walk(inner)
+    pending = [iter(block)]  # nested generators would take as long for each statement as it is deep
+    while pending:
+        for statement in pending[-1]:
+            yield statement
+            if not isinstance(statement, Instruction):
+                pending += map(iter, reversed(blocks_of(statement)))
+                break
+        else:
+            pending.pop()
 
 
 def instructions(block: Block) -> Iterator[Instruction]:

@@ -46,10 +46,11 @@ def parse(text: str) -> list[Function]:
     try:
         while parser.peek():
             found.append(parser.function())
+            verify(found[-1])
+    except RecursionError:
+        raise parser.error("blocks are nested too deeply") from None
     except (KeyError, ValueError, OverflowError) as error:
         raise parser.error(f"unexpected {error}") from None
-    for function in found:
-        verify(function)
     return found
 
 

@@ -1,0 +1,172 @@
+"""The kernels on disk: never stale, never trusted when damaged, and never needed."""
+
+import errno
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, run_script
+
+import nablajit as nabla
+from nablajit.runtime import cache, native
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NABLAJIT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def misses(monkeypatch):
+    seen, parse = [], native._parse
+    monkeypatch.setattr(native, "_parse", lambda source: seen.append(source) or parse(source))
+    return seen
+
+
+def assert_prices(**options):
+    """With a new payoff, so that only the disk can remember."""
+    assert nabla.jit(lambda x: math.exp(x), **options)(1).greeks["x"] == pytest.approx(math.e)
+
+
+CHANGING = """
+    import sys, numpy as np, nablajit as nabla, other
+    GLOBAL, cell, other.ATTRIBUTE, element = map(float, sys.argv[1:])
+    TABLE = np.array([0, element])
+
+    def make(cell):
+        return nabla.jit(lambda x: other.helper(x) + GLOBAL + cell + other.ATTRIBUTE + TABLE[int(nabla.uniform() < 2)])
+
+    print(make(cell)(1, paths=4).value)
+"""
+
+
+def test_every_change_is_seen_by_a_new_process(tmp_path):
+    for *numbers, factor in [1] * 5, *([1 + 10 * (i == changed) for i in range(5)] for changed in range(5)):
+        (tmp_path / "other.py").write_text(f"def helper(x):\n    return {factor} * x\n")
+        assert float(run_script(CHANGING, tmp_path, *map(str, numbers))) == sum(numbers) + factor
+
+
+def test_options_the_cpu_and_the_compiler_are_in_the_key(misses, monkeypatch):
+    assert_prices()
+    misses.clear()
+    assert_prices()
+    assert not misses
+    name, features = native.host_cpu()
+    for attribute, other in ("host_cpu", (name, features + ",-prfchw")), ("llvm_version", "LLVM 99"):
+        with monkeypatch.context() as patch:
+            patch.setattr(native, attribute, lambda: other)
+            assert_prices()
+        assert len(misses) == 3
+        misses.clear()
+    values = {
+        nabla.jit(lambda: nabla.normal(), paths=9, **each)().value
+        for each in ({}, {"precision": "fp32"}, {"sampler": "sobol"})
+    }
+    assert len(values) == 3
+
+
+def test_another_version_of_nablajit_that_emits_other_code_misses(misses, monkeypatch):
+    from nablajit.targets import llvm
+
+    assert_prices()
+    misses.clear()
+    frame = type(llvm._frame())(llvm._frame().template + "\n; later")
+    monkeypatch.setattr(llvm, "_frame", lambda: frame)
+    assert_prices()
+    assert len(misses) == 3
+
+
+def test_keys_do_not_depend_on_the_hash_seed(tmp_path):
+    script = """
+        from discontinuous import KNOCK_OUT, KNOCK_OUTS
+        from workloads import CASES
+        KNOCK_OUTS[0](**KNOCK_OUT, paths=9)
+        for name in "heston", "localvol":
+            CASES[name][0](**CASES[name][1], paths=9, sampler="sobol")
+        CASES["heston"][0].sweep({"xi": [0.1], "rho": [0.1], "kappa": [1]}, **CASES["heston"][1], paths=9)
+    """
+    found = []
+    for seed in "12":
+        run_script(
+            script, tmp_path, PYTHONHASHSEED=seed, PYTHONPATH=os.pathsep.join([str(ROOT), str(ROOT / "benchmarks")])
+        )
+        found.append(set(cache.entries()))
+    assert found[0] == found[1] != set()
+
+
+PRICER = 'import nablajit as nabla; print(nabla.jit("def f(x): return math.exp(x)")(1).greeks["x"])'
+
+
+def test_eight_processes_at_once(folder):
+    started = [subprocess.Popen([sys.executable, "-c", PRICER], stdout=subprocess.PIPE, cwd=ROOT) for _ in range(8)]
+    assert [float(each.communicate()[0]) for each in started] == [math.e] * 8
+    assert len(list(folder.iterdir())) == 3
+
+
+def test_a_kill_in_mid_write(folder):
+    killer = "import os; os.replace = lambda draft, _: (os.truncate(draft, 100), os.kill(os.getpid(), 9)); "
+    assert subprocess.run([sys.executable, "-c", killer + PRICER], cwd=ROOT).returncode == -9
+    assert_prices()
+    assert set(cache.entries()) == set(folder.iterdir())  # so the draft will be pruned
+
+
+DAMAGE = {
+    "truncated": lambda entry, other: entry.write_bytes(entry.read_bytes()[:-7]),
+    "empty": lambda entry, other: entry.write_bytes(b""),
+    "altered": lambda entry, other: entry.write_bytes(entry.read_bytes()[:200] + b"\xcc" + entry.read_bytes()[201:]),
+    "swapped": lambda entry, other: entry.write_bytes(other),
+    "writable by others": lambda entry, other: entry.chmod(0o666),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_compiled_again(damage, misses):
+    assert_prices()
+    contents = [entry.read_bytes() for entry in cache.entries()]
+    for entry, other in zip(cache.entries(), [*contents[1:], contents[0]]):
+        DAMAGE[damage](entry, other)
+    assert_prices()
+    assert_prices()
+    assert len(misses) == 6
+
+
+def test_an_entry_of_another_user_is_not_run(misses, monkeypatch):
+    assert_prices()
+    monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    assert_prices()
+    assert len(misses) == 6
+
+
+def test_a_full_disk(tmp_path, folder):
+    limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); "
+    limit += "resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)); "
+    assert float(run_script(limit + PRICER, tmp_path, PYTHONDONTWRITEBYTECODE="1")) == math.e
+    assert not list(folder.iterdir())
+
+
+def test_a_read_only_disk_still_serves(misses, monkeypatch, folder):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    assert_prices()
+    for name in "open", "utime", "mkdir":
+        monkeypatch.setattr(os, name, refuse)
+    assert_prices()
+    assert len(misses) == 3
+    assert nabla.jit(lambda x: x * x * x)(2).value == 8 and len(misses) > 3
+
+
+def test_it_is_private_bounded_and_plain_machine_code(folder, monkeypatch):
+    assert_prices()
+    assert not any(each.stat().st_mode & 0o077 for each in (folder, *folder.iterdir()))
+    assert all(entry.read_bytes()[32:36] == b"\x7fELF" for entry in cache.entries())
+    monkeypatch.setattr(cache, "_MOST_BYTES", 1 << 20)
+    for number in range(40):
+        cache.cached(lambda: bytes(100_000), number)
+        for entry in cache.entries():  # ages them, since the clock's ticks are coarse
+            os.utime(entry, (0, entry.stat().st_mtime - 1))
+        assert cache.cached(lambda: b"lost", 0) == bytes(100_000)
+    assert sum(entry.stat().st_size for entry in cache.entries()) <= 1 << 20

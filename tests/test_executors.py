@@ -1,0 +1,142 @@
+"""Work that is spread over processes has the bits of one machine's."""
+
+import math
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from conftest import missing
+from discontinuous import KNOCK_OUT, KNOCK_OUTS
+from support import numbers_of
+from test_exercise import PUT, put
+from workloads import CASES
+
+import nablajit as nabla
+
+asian, ASIAN = CASES["asian"]
+ASIAN = ASIAN | {"steps": 4}
+PATHS = {"paths": 300_000, "first_path": 77}
+
+
+class Counting(ThreadPoolExecutor):
+    tasks = 0
+
+    def submit(self, *arguments):
+        self.tasks += 1
+        return super().submit(*arguments)
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.fixture
+def client():
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        missing("Dask is not installed")
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+def assert_same_bits(call, executor, *arguments, **keywords):
+    found, expected = call(*arguments, **keywords, executor=executor), call(*arguments, **keywords)
+    np.testing.assert_array_equal(
+        *(each if isinstance(each, np.ndarray) else numbers_of(each) for each in (found, expected))
+    )
+
+
+CALLS = {
+    "plain": (asian, ASIAN | PATHS),
+    "fp32": (asian, ASIAN | PATHS | {"precision": "fp32", "threads": 1}),
+    "strict": (asian, ASIAN | PATHS | {"strict": True, "greeks": ["vol"], "mode": "adjoint", "steps": 40}),
+    "sobol": (asian, ASIAN | PATHS | {"sampler": "sobol"}),
+    "gammas": (asian, ASIAN | PATHS | {"gammas": ["spot"]}),
+    "jumps": (KNOCK_OUTS[2], KNOCK_OUT | {"paths": 150_000}),
+    "exercise": (put, PUT | PATHS | {"dates": 3}),
+    "sample": (asian.sample, ASIAN | PATHS),
+    "shifted": (nabla.jit(lambda level: level + nabla.normal()), {"level": 1e9} | PATHS),
+    "own rows": (nabla.jit(lambda x: x[nabla.path_index()] * nabla.normal()), {"x": np.arange(7e4), "paths": 70_000}),
+    "no draws": (nabla.jit(lambda x: math.exp(x)), {"x": 1}),
+    "sweep": (asian.sweep, ASIAN | {"scenarios": {"spot": np.linspace(99, 110, 70)}, "paths": 3000}),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_option(name, processes, fast_target):
+    assert_same_bits(CALLS[name][0], processes, **CALLS[name][1], target=fast_target)
+
+
+def test_the_interpreter():
+    with Counting(2) as pool:
+        assert_same_bits(asian, pool, **ASIAN | {"steps": 1}, paths=140_000, target="cpu")
+    assert pool.tasks == 3
+
+
+def test_gpu_blocks_that_end_inside_a_launch(gpu, monkeypatch):
+    monkeypatch.setattr("nablajit.runtime.tiles._SMALLEST_BLOCK", 1 << 16)
+    with Counting(2) as pool:
+        assert_same_bits(asian, pool, **ASIAN, **PATHS, **gpu)
+    assert pool.tasks == 5
+
+
+def test_a_long_run_on_a_gpu(processes, cuda):
+    assert_same_bits(asian, processes, **ASIAN, paths=10**9 + 7, first_path=99, target=cuda, precision="fp32")
+
+
+def test_workers_need_neither_the_source_nor_its_classes(processes):
+    source = """
+        class Breach(Exception):
+            pass
+
+        def payoff(level):
+            if nabla.normal() > level:
+                raise Breach("too high")
+            return math.log(4.2 - nabla.normal())
+    """
+    for level, error in (4.0, "Breach"), (9.0, "NumericalError"):
+        raised = []
+        for executor in None, processes:
+            with pytest.raises(Exception, match="path") as caught:
+                nabla.jit(source)(level, paths=10**6, executor=executor)
+            raised.append((type(caught.value).__name__, caught.value.path, str(caught.value)))
+        assert raised[0] == raised[1] and raised[0][0] == error
+
+
+def test_a_worker_says_what_it_lacks(processes):
+    with pytest.raises(nabla.DeviceError, match="rocm"):
+        asian(**ASIAN, target="rocm:63", executor=processes)
+    with pytest.raises(TypeError, match="Dask Client"):
+        asian(**ASIAN, executor=4)
+
+
+def test_a_dask_cluster_that_loses_a_worker(client, monkeypatch):
+    options, killed = ASIAN | {"steps": 50, "paths": 4_000_000}, []
+    victim = next(iter(client.run(os.getpid).values()))
+
+    def kill_part_way(_, done, paths):
+        if paths > 256 and done > paths // 8 and not killed:
+            os.kill(victim, signal.SIGKILL)
+            killed.append(done < paths // 2)
+
+    expected = asian(**options)
+    monkeypatch.setattr("nablajit.progress.Progress.__call__", kill_part_way)
+    np.testing.assert_array_equal(numbers_of(asian(**options, executor=client)), numbers_of(expected))
+    assert killed == [True]
+    assert_same_bits(CALLS["sweep"][0], client, **CALLS["sweep"][1])
+
+
+def test_an_interrupt_cancels_the_waiting_tasks(ctrl_c):
+    with Counting(1) as pool:
+        asian(**ASIAN, executor=pool)
+        ctrl_c()
+        with pytest.raises(KeyboardInterrupt):
+            asian(**ASIAN, paths=10**12, executor=pool)
+        assert_same_bits(asian, pool, **ASIAN, paths=1000)
