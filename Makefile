@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint golden benchmark
+.PHONY: demo test test-all lint golden benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/asian.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m compileall -q nablajit nablajit/passes nablajit/targets nablajit/runtime
+	$(BIN)/python -m pytest -q -n auto --dist worksteal $(TEST_OPTIONS)
+
+test-all:
+	$(MAKE) test TEST_OPTIONS=--every-case
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

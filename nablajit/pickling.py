@@ -6,6 +6,7 @@ Stored pickles name the functions here that start with `load_`, so those must ke
 from __future__ import annotations
 
 import io
+import marshal
 import pickle
 import sys
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from contextlib import suppress
 from dataclasses import astuple
 from importlib import import_module
 from operator import attrgetter
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -42,6 +43,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if _is_importable(thing):
                 return load_named_payoff, (thing.__module__, thing.__wrapped__.__qualname__, options)
             return object.__new__, (Payoff,), (thing.__wrapped__, options), None, None, load_payoff_state
+        if isinstance(thing, CodeType):  # cloudpickle would drop its file's name, by which its source is found
+            return marshal.loads, (marshal.dumps(thing),)
         if not isinstance(thing, FunctionType):
             return super().reducer_override(thing)
         self.functions.append(with_own_globals(thing))

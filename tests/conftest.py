@@ -1,4 +1,6 @@
+import gc
 import os
+import re
 import signal
 import threading
 from unittest import mock
@@ -7,6 +9,26 @@ import pytest
 
 import nablajit as nabla
 from nablajit.runtime.target import find_target
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="also run the slow tests, and every case of the others")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--every-case"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+    # The compiler makes many small objects, and the collector would spend a quarter of the run on them.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 10)
+
+
+def is_quick(item):
+    chosen = item.get_closest_marker("quick")
+    return not item.get_closest_marker("slow") and (
+        not chosen or re.search(chosen.args[0], item.name.partition("[")[2])
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,6 +19,7 @@ def running_product(x, y, steps):
 
 
 @pytest.mark.parametrize("steps", [0, 1, 17, 10_000])
+@pytest.mark.quick("-1?7?]|-0]")
 def test_loops_of_any_length(steps, target):
     assert_matches_python(running_product, {"x": 1.3, "y": 0.4, "steps": steps}, paths=3, target=target)
 
@@ -97,6 +98,7 @@ def set_up_with_a_hidden_nan(x, y):
         set_up_with_a_hidden_nan,
     ],
 )
+@pytest.mark.quick("cpu-(?!jit)|draw_in|power_at|nested")
 def test_greeks_match_bumps(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.5, "y": 0.6}, target=target)
 
@@ -143,6 +145,7 @@ def long_path_of_arrays(start, vols, steps: int):
 
 
 @pytest.mark.parametrize("payoff", [long_path, long_path_of_arrays])
+@pytest.mark.slow
 def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 100_000}
     assert_matches_python(payoff, inputs, paths=2, modes=["adjoint"], target=fast_target)
@@ -153,6 +156,7 @@ def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     assert stored < 2**20  # a stored step takes at least 16 bytes, so all of them would take more
 
 
+@pytest.mark.quick("jit|cuda")
 def test_checkpoints_change_no_bit(target, monkeypatch):
     inputs = {
         "start": 0.3,
@@ -197,6 +201,7 @@ def test_an_exact_zero_stays_out_of_the_negatives(fast_target):
         assert_matches_python(excess, {"floor": floor, "dt": 0.37}, target=fast_target, modes=())
 
 
+@pytest.mark.quick("cuda|cpu]")
 def test_an_index_from_a_draw_counts_from_the_end(target):
     @nabla.jit
     def pick(table, shift):

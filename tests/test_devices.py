@@ -59,6 +59,7 @@ def run_script(text, **environment):
 @pytest.mark.parametrize(
     ("name", "module"), [("opencl", "pyopencl"), ("vulkan", "vulkan"), ("wgpu", "wgpu"), ("rocm", "cupy")]
 )
+@pytest.mark.quick("vulkan|cuda")
 def test_a_missing_package_says_what_to_install(name, module):
     call = f"nabla.jit(lambda x: x)(1, target={name!r}, precision='fp32')"
     assert "Install" in run_script(f"sys.modules[{module!r}] = None\n{call}").partition("DeviceError")[2]
@@ -130,6 +131,7 @@ def test_a_driver_that_loses_work_gives_no_number(gpu_target, monkeypatch):
             european(**MARKET, paths=3, target=gpu_target, precision="fp32")
 
 
+@pytest.mark.slow
 def test_a_plug_in_adds_a_target(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     subprocess.run(["cp", "-r", ROOT / "examples/plugin", source], check=True)

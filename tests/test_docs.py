@@ -19,6 +19,8 @@ REHEARSE = 'make() { command make --dry-run "$@"; }; pip() { python -m pip "$@" 
 def output_of(command, folder):
     programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": programs, "MPLBACKEND": "agg"}
+    # Hides the software drivers, on which every validation would compile slowly.
+    environment |= dict.fromkeys(("OCL_ICD_VENDORS", "VK_ICD_FILENAMES", "VK_DRIVER_FILES"), str(folder / "none"))
     done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -195,7 +195,7 @@ def test_a_check_does_not_fire_where_python_would_not_reach_it(target):
 
 def test_an_endless_while_stops(fast_target):
     with pytest.raises(nabla.NablaError, match=r"(?s)did not end within 1,000,000 trips.*while x > 0"):
-        from_body("while x > 0:\n  x += nabla.uniform()\nreturn x")(1.0, target=fast_target)
+        from_body("while x > 0:\n  x += nabla.uniform()\nreturn x")(1.0, paths=300, target=fast_target)
 
 
 def test_an_infinite_greek_is_an_error(target):

@@ -2,7 +2,6 @@
 
 import importlib.util
 import math
-import os
 
 import numpy as np
 import pytest
@@ -56,9 +55,8 @@ def slope(inputs, name, share=0.005):
 
 
 @pytest.mark.parametrize("number", range(20))
+@pytest.mark.quick("cuda|-0]")
 def test_longstaff_and_schwartzs_puts(number, fast_target):
-    if fast_target == "cpu-jit" and number % 7 and not os.environ.get("EVERY_CASE"):
-        pytest.skip("slow on a CPU: set EVERY_CASE=1")
     given, price = cases("bermudan_put_ls2001")[number]
     inputs = dict(zip(PUT, (*(given[name] for name in ("S0", "K", "sigma", "r", "T")), 50 * given["T"])))
     result = put(**inputs, paths=4_000_000, target=fast_target, precision="fp32", greeks=["spot", "vol"])
@@ -80,6 +78,7 @@ def max_call(spots, strike, vols, dividends, rate, maturity, dates):
 
 
 @pytest.mark.parametrize(("given", "price"), cases("bermudan_maxcall2_ab2004"))
+@pytest.mark.quick("given0")
 def test_the_max_call(given, price, fast_target):
     arrays = [np.array(given[name], float) for name in ("S0", "K", "sigma", "q", "r", "T")]
     result = max_call(*arrays, given["n_exercise"], paths=4_000_000, target=fast_target, greeks=False)
@@ -130,6 +129,7 @@ def quantlib_swaption(fixed):
 
 
 @pytest.mark.parametrize("fixed", [0.03, 0.04, 0.05])
+@pytest.mark.quick("0.05")
 def test_hull_white_swaptions_and_cancellable_swaps(fixed):
     model, expected = quant.HullWhite(0.1, 0.01, [1, 10], [0.04, 0.04]), quantlib_swaption(fixed)
     bonds = np.exp(-0.04 * np.arange(1, 7))
@@ -151,6 +151,7 @@ def only_in_the_money(spot, strike, vol, rate, maturity, dates):
     return 0
 
 
+@pytest.mark.slow
 def test_paths_that_skip_calls_still_agree_on_the_date(fast_target):
     result = nabla.jit(only_in_the_money)(**PUT, target=fast_target)
     assert abs(result.value - lattice(**PUT)) < 4 * result.stderr + 0.005
@@ -158,11 +159,13 @@ def test_paths_that_skip_calls_still_agree_on_the_date(fast_target):
 
 
 @pytest.mark.parametrize("sampler", ["philox", "sobol"])
+@pytest.mark.quick("philox")
 def test_a_replay_uses_the_rule(sampler):
     payoff = nabla.jit(only_in_the_money, sampler=sampler)
     np.testing.assert_allclose(replayed(payoff, PUT, 30)[:, 0], payoff.sample(**PUT, paths=30), rtol=1e-10)
 
 
+@pytest.mark.quick("cuda|wgpu")
 def test_every_target_has_the_same_rule(gpu):
     found, expected = put(**PUT, paths=5000, **gpu), put(**PUT, paths=5000)
     for a, b in (found.value, expected.value), (found.greeks["vol"], expected.greeks["vol"]):
@@ -193,6 +196,7 @@ def test_what_no_rule_can_serve_is_refused(body, error, message):
 
 
 @pytest.mark.usefixtures("only_the_cpu")
+@pytest.mark.slow
 def test_it_can_be_inspected_and_validated():
     inputs = PUT | {"dates": 4}
     assert "exercise.rules" in put.inspect(**inputs, sampler="sobol").ir() and put.inspect(**inputs).stats

@@ -47,7 +47,7 @@ def test_pointing_at_a_line_lights_up_what_it_became(page):
     assert "= exp" in lit(page, "#ir .lit") and not lit(page, "#ir .reverse")
     assert "__umulhi" in lit(page, "#kernel .lit.forward") and "fma(" in lit(page, "#kernel .lit.reverse")
     assert 0 < page.locator("#kernel .lit").first.bounding_box()["y"] < page.viewport_size["height"]
-    page.locator("#ir > div", has_text="= max").hover()
+    page.locator("#ir > div", has_text="f64* = max").hover()
     assert lit(page, "#python .lit").strip().startswith("return math.exp(-rate * maturity)")
 
 

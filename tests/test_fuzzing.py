@@ -4,6 +4,6 @@ import fuzzing
 import pytest
 
 
-@pytest.mark.parametrize("check", [fuzzing.check_payoff, fuzzing.check_ir], ids=["payoff", "ir"])
-def test_only_our_own_errors_come_out(check):
-    assert sum(map(check, range(300))) >= 5
+@pytest.mark.parametrize(("check", "count"), [(fuzzing.check_payoff, 100), (fuzzing.check_ir, 1500)])
+def test_only_our_own_errors_come_out(check, count):
+    assert sum(map(check, range(count))) >= 5

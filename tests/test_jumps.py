@@ -37,12 +37,14 @@ def assert_digitals(results, inputs):
 
 @pytest.mark.parametrize("change", [{}, {"strike": 60}, {"strike": 180}, {"maturity": 1 / 365}, {"vol": 2}], ids=str)
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
+@pytest.mark.filterwarnings("ignore:The error bars of the Greeks by vol, maturity")  # true of the asset at vol=2
 def test_digitals(change, precision, fast_target):
     results = digitals(**MARKET | change, paths=1e7, precision=precision, target=fast_target)
     assert_digitals(results, MARKET | change)
     assert change or all(each.greeks_stderr["spot"] < 0.005 * each.greeks["spot"] for each in results)
 
 
+@pytest.mark.quick("cuda")
 def test_every_target_sees_the_same_jumps(gpu):
     assert_digitals(digitals(**MARKET, paths=200_000, **gpu), MARKET)
     settings = dict(KNOCK_OUT, barrier=95, steps=10, paths=20_000)
@@ -78,6 +80,7 @@ def knock_out_price(spot, strike, barrier, vol, rate, maturity, steps=50):
 
 @pytest.mark.parametrize("payoff", KNOCK_OUTS, ids=lambda payoff: payoff.__name__)
 @pytest.mark.parametrize("case", [BARRIER, BARRIER["variants"][0]], ids=["95", "99"])
+@pytest.mark.quick("cuda|99.*return")
 def test_knock_out(payoff, case, fast_target):
     inputs = {**KNOCK_OUT, "barrier": case["params"]["H"]}
     result = payoff(**inputs, paths=1e7 if fast_target == "cuda" else 2e6, target=fast_target)
@@ -87,6 +90,7 @@ def test_knock_out(payoff, case, fast_target):
     assert_greeks(result, slopes_of(knock_out_price, inputs))
 
 
+@pytest.mark.slow
 def test_a_running_minimum_that_is_tested_on_every_date():
     @nabla.jit
     def knock_out(spot, strike, barrier, vol, rate, maturity):
@@ -105,6 +109,7 @@ def test_a_running_minimum_that_is_tested_on_every_date():
 
 
 @pytest.mark.parametrize("level", ["0.8", "1.0"])
+@pytest.mark.quick("cuda|1.0")
 def test_autocallable(level, fast_target):
     inputs = {**AUTOCALLABLE, "coupon_level": float(level)}
     result = autocallable(**inputs, paths=1e7 if fast_target == "cuda" else 500_000, target=fast_target)
@@ -117,6 +122,7 @@ def test_autocallable(level, fast_target):
 
 
 @pytest.mark.parametrize("steps", [1, 12])
+@pytest.mark.quick("12")
 def test_merton_against_the_series(steps, fast_target):
     @nabla.jit
     def merton(spot, vol, intensity, mean, spread, steps):
@@ -141,6 +147,7 @@ def test_merton_against_the_series(steps, fast_target):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("payoff", KNOCK_OUTS, ids=lambda payoff: payoff.__name__)
+@pytest.mark.quick("return.*fp64|cuda")
 def test_the_value_keeps_its_bits(payoff, precision, fast_target):
     settings = dict(KNOCK_OUT, barrier=95, paths=40_000, precision=precision, target=fast_target)
     with_jumps, pathwise = payoff(**settings), payoff(**settings, pathwise=True)
@@ -148,6 +155,7 @@ def test_the_value_keeps_its_bits(payoff, precision, fast_target):
     assert pathwise.greeks["barrier"] == 0
 
 
+@pytest.mark.slow
 def test_modes_threads_and_the_reference_agree():
     call = KNOCK_OUTS[0].options(paths=3000, strict=True)
     inputs = dict(KNOCK_OUT, barrier=95, steps=12)
@@ -214,6 +222,7 @@ def no_touch_price(spots, levels):
     ids=str,
 )
 @pytest.mark.filterwarnings("error")
+@pytest.mark.quick("fp32")
 def test_levels_of_very_different_sizes(spots, levels, precision, paths):
     spots, levels = np.array(spots, float), np.array(levels, float)
     result = no_touch(spots, levels, paths=paths, precision=precision)
@@ -333,6 +342,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("body", FORMS)
+@pytest.mark.quick("cuda|gain = s - k|k < s < h|floor|uniform.. < k]|s >= h|k .$")
 def test_forms(body, fast_target):
     price, inputs = FORMS[body]
     result = compiled(body, inputs)(**inputs, paths=2e6, target=fast_target)
@@ -352,13 +362,16 @@ HOPELESS = {
 
 
 @pytest.mark.parametrize("body", HOPELESS)
+@pytest.mark.quick("log|s > k]|min")
 def test_a_jump_that_cannot_be_estimated_is_named(body):
     reason, inputs = HOPELESS[body]
     payoff = compiled(body, inputs)
-    with pytest.warns(nabla.NablaWarning, match=reason) as caught:
+    with pytest.warns(nabla.NablaWarning) as caught:
         result = payoff(**inputs)
+    caught = [each for each in caught if "error bars" not in str(each.message)]
+    assert any(reason in str(each.message) for each in caught)
     assert all(body in str(each.message) and each.filename == __file__ for each in caught)
-    assert result.value == payoff(**inputs, pathwise=True).value
+    assert result.value == payoff(**inputs, greeks=False).value
 
 
 CONTINUOUS = [
@@ -392,6 +405,7 @@ def test_no_jump_is_proved_away(body):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.quick("asian|localvol")
 def test_the_workloads_compile_as_if_pathwise(name):
     payoff, inputs = CASES[name]
     assert payoff.inspect(**inputs).source == payoff.inspect(**inputs, pathwise=True).source

@@ -497,6 +497,7 @@ def integer_arrays_truncate(x, y, n: int):
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
+@pytest.mark.quick("cpu-(?!jit)(?!numpy_)|-(over|set_|dict_|integer_)")
 def test_matches_python(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.37, "y": 0.61, "n": 5}, target=target)
 

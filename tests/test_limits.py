@@ -83,6 +83,7 @@ def test_a_caller_that_has_used_up_the_stack():
         call_at(sys.getrecursionlimit() - 200)
 
 
+@pytest.mark.quick("cuda|vulkan")
 def test_too_many_steps_are_refused_on_the_host(gpu_target):
     with pytest.raises(nabla.NablaError, match=r"(?s)250,000,000 steps.*for _ in range"):
         nabla.jit(limit_cases.KINDS["barrier"](HUGE))(1, target=gpu_target, precision="fp32")

@@ -31,6 +31,7 @@ def test_on_the_cpu():
     assert_harmless()
 
 
+@pytest.mark.quick("cuda|vulkan-fp32")
 def test_on_a_gpu(gpu):
     assert_harmless(**gpu)
 

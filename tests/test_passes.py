@@ -128,12 +128,7 @@ def test_every_pass_has_a_golden_file():
     assert set(map(name_of, FILES)) == set(PASSES)
     helpers = {"__init__", "chain_rule", "decisions", "emulate_fp64", "invariance", "pipeline", "tape"}
     helpers |= {"boundaries", "continuity", "rehearsal"}
-    helpers |= {
-        "exercise",
-        "scenarios",
-        "series",
-        "sobol",
-    }  # these need the runtime's tables, so have tests of their own
+    helpers |= {"exercise", "limits", "scenarios", "series", "sobol"}  # these have tests of their own
     assert {file.stem for file in (ROOT / "passes").glob("*.py")} - helpers == set(PASSES)
 
 

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,7 +59,8 @@ READER = """
 
 @pytest.mark.parametrize("origin", ["script", "notebook"])
 def test_pickles_open_in_a_process_that_never_saw_the_source(origin, tmp_path):
-    cells = f"from IPython import InteractiveShell\nfor cell in {BOOK.split(chr(10) * 2)!r}:\n"
+    parts = re.split(r"\n\n(?=\S)", BOOK)
+    cells = f"from IPython import InteractiveShell\nfor cell in {parts!r}:\n"
     run_script(
         BOOK if origin == "script" else cells + "  InteractiveShell.instance().run_cell(cell).raise_error()", tmp_path
     )
@@ -116,6 +118,7 @@ def test_many_threads_from_the_first_call_on():
     assert_safe_from_threads()
 
 
+@pytest.mark.quick("cuda")
 def test_many_threads_on_a_gpu(gpu_target):
     assert_safe_from_threads(target=gpu_target, precision="fp32")
 
@@ -150,6 +153,7 @@ def test_children_work_even_if_another_thread_was_compiling(tmp_path):
     assert run_script(FORKS, tmp_path) == "agreed\n"
 
 
+@pytest.mark.quick("cuda|vulkan")
 def test_a_gpu_after_a_fork_says_so(gpu_target, tmp_path):
     script = """
         import os, sys, nablajit as nabla
@@ -181,6 +185,7 @@ def test_ctrl_c(ctrl_c, name):
     assert_interruptible(ctrl_c, target=name)
 
 
+@pytest.mark.quick("cuda|vulkan")
 def test_ctrl_c_on_a_gpu(ctrl_c, gpu_target):
     assert_interruptible(ctrl_c, target=gpu_target, precision="fp32")
 
@@ -194,7 +199,7 @@ def test_a_failed_allocation_is_a_device_error(gpu_target, monkeypatch):
     assert asian(**ASIAN, **options).value == expected
 
 
-@pytest.mark.skipif(not os.environ.get("EVERY_CASE"), reason="it starves other tests of the GPU: set EVERY_CASE=1")
+@pytest.mark.skipif(not os.environ.get("FILL_THE_GPU"), reason="it starves other tests: set FILL_THE_GPU=1")
 def test_a_gpu_that_is_really_full(cuda):
     import cupy
 

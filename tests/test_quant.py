@@ -119,6 +119,7 @@ def test_black_scholes_products(name, fast_target):
 
 
 @pytest.mark.parametrize(("name", "limit"), list(zip(PRODUCTS, itertools.cycle(LIMITS))))
+@pytest.mark.quick("merton|asian")
 def test_products_on_other_models_at_their_black_scholes_limit(name, limit):
     product, terms, _ = PRODUCTS[name]
     result = product(LIMITS[limit], MARKET, maturity=1.5, **terms, steps=7, paths=200_000, greeks=False)
@@ -189,6 +190,7 @@ def test_a_barrier_that_the_spot_is_beyond_has_been_touched(form):
     ("model", "steps", "precision"),
     [(QE, 16, "fp64"), (QE, 160, "fp64"), (EULER, 100, "fp32"), (MERTON, 1, "fp32")],
 )
+@pytest.mark.quick("fp32")
 def test_european_greeks(model, steps, precision, fast_target):
     options = {"paths": 6_000_000 // (steps + 20), "precision": precision, "target": fast_target}
     result = quant.european(model, MARKET, 105, 1, steps=steps, **options)
@@ -250,6 +252,7 @@ BUMPED = {
 
 
 @pytest.mark.parametrize("name", BUMPED)
+@pytest.mark.quick("heston|local")
 def test_greeks_against_bumps(name, fast_target):
     product, model, terms = BUMPED[name]
     product, inputs = product.options(paths=200_000, target=fast_target), {"model": model, "market": MARKET}

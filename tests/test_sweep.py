@@ -52,6 +52,7 @@ class TestInOneLaunch:
         with warnings.catch_warnings(action="ignore"):
             assert_rows(asian, LADDER, ASIAN, paths=paths, first_path=first_path, seed=7, target=fast_target)
 
+    @pytest.mark.quick("cuda|vulkan-fp32")
     def test_every_target(self, gpu):
         tolerance = 1e-9 if gpu["precision"] == "fp64" else 1e-4
         assert_rows(asian, {"spot": [100, 105], "steps": [3, 5]}, ASIAN, None, tolerance, paths=2000, **gpu)
@@ -66,6 +67,7 @@ class TestInOneLaunch:
         )
 
     @pytest.mark.parametrize("name", ["heston", "localvol", "basket", "libor"])
+    @pytest.mark.quick("asian|heston|localvol")
     def test_workloads_with_every_real_input_swept(self, name, fast_target):
         payoff, inputs = CASES[name]
         table = {

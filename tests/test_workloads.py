@@ -23,6 +23,7 @@ def every_number(result):
     ("name", "mode"),
     [*((name, "auto") for name in CASES), *((name, mode) for name in SCALAR for mode in ("adjoint", "tangent"))],
 )
+@pytest.mark.quick("european|asian|barrier|heston|localvol|cpu-libor")
 def test_known_answers(name, mode, target):
     payoff, inputs = CASES[name]
     result = payoff(**inputs, **SETTINGS, target=target, mode=mode)
@@ -36,6 +37,7 @@ def test_known_answers(name, mode, target):
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.quick("asian|heston|jit-localvol-False")
 def test_fp32_is_close(name, strict, target):
     payoff, inputs = CASES[name]
     result = payoff(**inputs, **SETTINGS, target=target, precision="fp32", strict=strict)
@@ -47,6 +49,7 @@ def test_fp32_is_close(name, strict, target):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.quick("european|asian|heston|localvol-fp64")
 def test_strict_jit_has_the_bits_of_the_interpreter(name, precision):
     payoff, inputs = CASES[name]
     paths = 140_001 if name == "european" else 600
@@ -56,6 +59,7 @@ def test_strict_jit_has_the_bits_of_the_interpreter(name, precision):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.quick("european|asian|heston")
 def test_strict_samples_have_the_same_bits_everywhere(name, fast_target):
     payoff, inputs = CASES[name]
     settings = dict(inputs, paths=300, first_path=2**40 + 5, seed=2**63 + 1, strict=True)
