@@ -39,7 +39,7 @@ class Scalars(NamedTuple):
 
     def pieces(self, groups: int) -> Iterator[tuple[int, Scalars]]:
         """Cut it into dispatches in which each work-group runs one tile, each with its number of work-groups."""
-        for first in range(0, self.tiles, groups):
+        for first in range(self.first_tile, self.tiles, groups):
             last = min(first + groups, self.tiles)
             yield last - first, self._replace(first_tile=first, tiles=last)
 

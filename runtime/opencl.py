@@ -79,6 +79,8 @@ class _OpenClDriver(Driver):
         self.opencl, self.name, self.device, self.errors = opencl, name, device, (opencl.Error,)
         self.largest_buffer, self.memory = device.max_mem_alloc_size, device.global_mem_size
         self.groups_in_flight = 16 * device.max_compute_units
+        if device.type & self.opencl.device_type.CPU:
+            self.most_rounds = 1  # or a tile would take seconds
         with self.in_use():
             self.context = opencl.Context([device])
             self.queue = opencl.CommandQueue(self.context)

@@ -116,7 +116,14 @@ class Runner:
         buffers = [*inputs, rows, outputs, driver.scratch(groups * tiling.group_bytes), driver.upload(report)]
         keys = round_keys((launch.seed & LOW, launch.seed >> 32))
         scalars = Scalars(origin & LOW, origin >> 32, begin - start, end - start, tiling.rounds, busy, slots, 0, keys)
-        driver.run_tiles(self.program, groups, buffers, scalars)
+        # On a small device, even one layer of tiles can take too long for Ctrl-C.
+        step = driver.groups_in_flight if tiles == BATCHES else busy
+        for first in range(0, busy, step):
+            if first:
+                driver.read(buffers[-1], report)  # waits
+            driver.run_tiles(
+                self.program, groups, buffers, scalars._replace(first_tile=first, tiles=min(first + step, busy))
+            )
         if slots:
             block = block_size(launch) // tiling.layer
             starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
