@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import NablaError
+from ..errors import NablaError, NumericalError
 from ..ir.nodes import Function, Space
 from ..ir.site import describe
 from ..passes import exercise
@@ -27,6 +27,7 @@ _MOST_BYTES = 1 << 29
 _MOST_DATES = 1 << 17
 _SEED = 0x6578657263697365
 _NEAR_SHARE = 0.3  # of paths, which count as near the boundary
+_LARGEST = 1e100  # whose squares can be summed
 _PATHS_FOR_A_TERM = 20  # with fewer, the regression is a constant
 
 
@@ -141,6 +142,9 @@ class Rules:
             record = records[rule.rows[date], : 2 + self.shape.states[date % len(self.shape.calls)]]
             (here,) = np.nonzero(record[0])
             variables = record[1:] if len(here) == paths else record[1:].take(here, axis=1)
+            if not abs(variables).max(initial=0) < _LARGEST:
+                problem = f"The payout and state of nabla.exercise must be numbers below {_LARGEST:g} to fit a rule to"
+                raise NumericalError(describe(problem, self.shape.calls[date % len(self.shape.calls)].site))
             stopping = here[_fit_date(rule.table[rule.rows[date]], variables, values[here])]
             values[stopping] = record[1, stopping]
         self.require_payouts(arguments, rule)

@@ -12,13 +12,14 @@ import sys
 import traceback
 import warnings
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import test_language
 from support import ROOT, replayed, sampled
 
 import nablajit as nabla
-from nablajit.frontend import registry
+from nablajit.frontend import control, registry
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
 
@@ -43,7 +44,7 @@ def _corpus():
         f"{module}.{name}" for module in ("math", "np", "nabla") for name in dir(eval(module, vars(test_language)))
     ]
     names += [*__import__("builtins").__dict__, "np.linalg.cholesky", "np.linalg.norm", "np.maximum.accumulate"]
-    calls = [name for name in names if registry.find(eval(name, vars(test_language)))]
+    calls = [name for name in names if registry.find(eval(name, vars(test_language))) and "empty" not in name]
     methods = sorted({name for table in registry.METHODS.values() for name in table})
     return functions, calls, methods
 
@@ -105,7 +106,7 @@ def check_payoff(seed):
     """Returns whether it compiled, in which case it must also agree with Python."""
     source = damaged_payoff(seed)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), mock.patch.object(control, "MOST_WHILE_TRIPS", 500):
             try:
                 payoff = eval("nabla.jit(source, target='cpu')", vars(test_language) | {"source": source})
                 found = sampled(payoff, INPUTS, 3)

@@ -24,7 +24,7 @@ def flat(thing, pick=lambda leaf: leaf):
     if isinstance(thing, dict) or hasattr(thing, "items"):
         thing = tuple(thing.values())
     if isinstance(thing, tuple):
-        return np.concatenate([flat(part, pick) for part in thing], axis=-1)
+        return np.concatenate([np.zeros(0), *(flat(part, pick) for part in thing)], axis=-1)
     return np.asarray(pick(thing), dtype=float).reshape(-1) if pick(thing) is not None else np.zeros(0)
 
 

@@ -204,3 +204,9 @@ def test_it_can_be_inspected_and_validated():
     assert report.passed, report
     slow, fast = (put(**inputs, paths=600, strict=True, target=each) for each in ("cpu", "cpu-jit"))
     assert (slow.value, slow.greeks) == (fast.value, fast.greeks)
+
+
+@pytest.mark.parametrize("state", [1e308, math.nan])
+def test_a_state_that_no_rule_can_be_fitted_to(state):
+    with pytest.raises(nabla.NumericalError, match=r"nabla\.exercise"):
+        nabla.jit(lambda x: 1.5 if nabla.exercise(1.5, x * nabla.uniform()) else 0)(state)
