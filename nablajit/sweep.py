@@ -174,7 +174,7 @@ class _Sweeper:
         for source in call.greek_inputs(call.compiled())[1]:
             means, errors, carriers = summary.greek(derivative_name(source.parameter or ""), source.size)
             numbers = self.numbers[source.path,]
-            numbers[0, rows], numbers[1, rows] = means, 0 if call.is_certain else errors
+            numbers[0][rows], numbers[1][rows] = means, 0 if call.is_certain else errors
             for row in rows[sound & (carriers < fewest)].tolist():
                 doubted[row].append(dotted(source.path))
         for row, names in doubted.items():

@@ -5,6 +5,7 @@ What `Attempt` decides for a call is decided here for each scenario, so its bits
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -142,7 +143,10 @@ class Sweep:
             if not self.checkpoints and build.store_bytes(inputs) > build.profile.store_budget:
                 self.checkpoints = True
                 continue
-            outputs, condense = np.zeros(inputs.sizes[Space.OUTPUT]), None if joined.pulls_back_later else condenser
+            outputs, condense = (
+                _untouched_zeros(inputs.sizes[Space.OUTPUT]),
+                None if joined.pulls_back_later else condenser,
+            )
             paths = count * self.blocks * BATCHES
             launch = Launch(inputs, NO_SUMS, outputs, job.seed, 0, paths, job.threads, progress, condense=condense)
             each = 1  # of the running kernel's paths, for a scenario
@@ -201,6 +205,11 @@ class Sweep:
             except PathFailed:
                 own[slots[VALUES]] = np.nan
         return replace(given, slots=slots, shape=(sums.shape[1], len(rows), 1, BATCHES)), sums.transpose(1, 0, 2)
+
+
+def _untouched_zeros(count: int) -> Floats:
+    """A GPU that condenses the sums never uses them, and `np.zeros` can take as long as its whole kernel."""
+    return np.frombuffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY))
 
 
 def _size(parameter: Any, arguments: Mapping[str, Any]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -69,14 +70,17 @@ class Runner:
         own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
         start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
         sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
-        run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
+        start_range = partial(self.start_range, launch, tiling, inputs, own, sums)
         while start < launch.end:
             started, layers = time.perf_counter(), min(layers, tiling.most_layers)
             end = min(launch.end, start + layers * tiling.layer)
-            position, _ = run_range(start, max(launch.begin, start), end)
+            finish = start_range(start, max(launch.begin, start), end)
+            if launch.condense and end == launch.end:  # queued while the kernel is still running
+                condensed = launch.condense(driver.as_array(own, launch.outputs.size, wide))
+            position, _ = finish()
             if position != NO_FAILURE:
                 position += start
-                _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
+                _, check = start_range(position - position % BATCHES, position, position + 1)()  # alone, for its own
                 raise PathFailed(self.kernel.checks[check], launch.origin + position)
             launch.report(end)
             start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
@@ -84,7 +88,7 @@ class Runner:
             with np.errstate(all="ignore"):
                 launch.sums[:] = driver.to_host(sums).sum(axis=0)
         if launch.condense:
-            launch.outputs = driver.to_host(launch.condense(driver.as_array(own, launch.outputs.size, wide)))
+            launch.outputs = driver.to_host(condensed)
             launch.condense = None
         elif own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
@@ -93,7 +97,7 @@ class Runner:
         driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
         threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
-        rounds = 1 if self.row_size else min(1 << (launch.whole // threads // 2).bit_length(), self.most_rounds)
+        rounds = 1 if self.row_size else min(1 << max(launch.whole // threads - 1, 0).bit_length(), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES
         row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
         most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer, 1)), _MOST_POSITIONS // layer)
@@ -103,10 +107,10 @@ class Runner:
         most_groups = min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes))
         return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
 
-    def run_range(
+    def start_range(
         self, launch: Launch, tiling: _Tiling, inputs: list[Any], own: Any, sums: Any, start: int, begin: int, end: int
-    ) -> tuple[int, int]:
-        """Returns the lowest failing position that it saw, and the check of some failing path."""
+    ) -> Callable[[], tuple[int, int]]:
+        """Returns a function that waits for it."""
         driver, slots, wide = self.driver, len(launch.sums), self.kernel.wide
         tiles = -(-(end - start) // tiling.layer) * BATCHES
         busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
@@ -128,6 +132,11 @@ class Runner:
             block = block_size(launch) // tiling.layer
             starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
             driver.add_rows(self.program, rows, tiles, sums, wide, starts)
+        return partial(self.finish_range, launch, buffers, begin, end)
+
+    def finish_range(self, launch: Launch, buffers: list[Any], begin: int, end: int) -> tuple[int, int]:
+        """Returns the lowest failing position that it saw, and the check of some failing path."""
+        driver, report = self.driver, np.empty(4, np.uint32)
         driver.read(buffers[-1], report)
         if report[2] != NO_FAILURE:
             raise DeviceError(
@@ -138,5 +147,5 @@ class Runner:
             raise DeviceError(f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error.")
         if self.row_size:
             first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
-            launch.outputs[first : first + count] = driver.fetch(outputs, count, wide)
+            launch.outputs[first : first + count] = driver.fetch(buffers[4], count, self.kernel.wide)
         return int(report[0]), int(report[1])

@@ -138,4 +138,6 @@ for _name, _op in {
 }.items():
     _register_distribution(_name, _op)
 
-register(np.float64)(lambda x, /: from_numpy(ops.CONVERT(x, type=F64) if isinstance(number(x), Value) else float(x)))
+register(np.float64)(
+    lambda x, /: from_numpy(ops.CONVERT(x, type=F64) if isinstance(number(x), Value) else scalars.to_real(x))
+)
