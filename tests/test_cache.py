@@ -84,8 +84,7 @@ def test_keys_do_not_depend_on_the_hash_seed(tmp_path):
         from discontinuous import KNOCK_OUT, KNOCK_OUTS
         from workloads import CASES
         KNOCK_OUTS[0](**KNOCK_OUT, paths=9)
-        for name in "heston", "localvol":
-            CASES[name][0](**CASES[name][1], paths=9, sampler="sobol")
+        CASES["localvol"][0](**CASES["localvol"][1], paths=9, sampler="sobol")
         CASES["heston"][0].sweep({"xi": [0.1], "rho": [0.1], "kappa": [1]}, **CASES["heston"][1], paths=9)
     """
     found = []

@@ -32,13 +32,13 @@ def assert_agrees(payoff, inputs, gpu, greeks=True, **options):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("cuda|opencl-fp64-heston|vulkan-fp32-localvol|vulkan-fp64-asian|wgpu-fp32-asian")
+@pytest.mark.quick("cuda|opencl-fp64-asian|vulkan-fp32-localvol|wgpu-fp32-asian")
 def test_workloads(name, gpu):
     assert_agrees(*CASES[name], gpu, paths=255 if name in ("asian", "heston") else 24, first_path=2**32 + 5)
 
 
 @pytest.mark.parametrize(("paths", "first_path"), [(1, 0), (255, 2**32 - 100), (1_000_003, 2**63 + 77)])
-@pytest.mark.quick("cuda|fp32-255-|wgpu-fp32-1-")
+@pytest.mark.quick("cuda|(vulkan|wgpu)-fp32-255-")
 def test_path_counts(paths, first_path, gpu):
     payoff, inputs = CASES["european"]
     settings = {"paths": paths, "first_path": first_path, "seed": 2**40 + 3}
@@ -68,7 +68,7 @@ def test_checkpoints(gpu, monkeypatch):
     assert_agrees(nabla.jit(test_derivatives.long_path.__wrapped__), inputs, gpu, paths=5)
 
 
-@pytest.mark.quick("cuda|opencl-fp32")
+@pytest.mark.quick("cuda")
 def test_every_function_at_its_edges(gpu):
     single = gpu["precision"] == "fp32"
     # GPUs may flush subnormal numbers, so in fp32 there are none here.

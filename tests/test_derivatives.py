@@ -98,7 +98,7 @@ def set_up_with_a_hidden_nan(x, y):
         set_up_with_a_hidden_nan,
     ],
 )
-@pytest.mark.quick("cpu-(?!jit)|draw_in|power_at|nested")
+@pytest.mark.quick("cpu-(?!jit)|power_at")
 def test_greeks_match_bumps(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.5, "y": 0.6}, target=target)
 

@@ -70,6 +70,7 @@ def from_rows(rows, weights):
     return np.dot(rows[nabla.path_index()], weights) * np.sum(weights)
 
 
+@pytest.mark.quick("cuda|vulkan")
 def test_resident_arrays_are_not_sent_again(gpu_target, monkeypatch):
     rows, weights = np.random.default_rng(0).normal(size=(500, 4)), np.arange(4.0)
     resident, expected = nabla.array(rows, gpu_target), from_rows(rows, weights)

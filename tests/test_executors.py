@@ -70,7 +70,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.quick("plain|sobol|sweep|exercise|sample|own rows")
+@pytest.mark.quick("plain|sobol|sweep|sample")
 def test_every_option(name, processes, fast_target):
     assert_same_bits(CALLS[name][0], processes, **CALLS[name][1], target=fast_target)
 

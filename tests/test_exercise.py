@@ -129,7 +129,7 @@ def quantlib_swaption(fixed):
 
 
 @pytest.mark.parametrize("fixed", [0.03, 0.04, 0.05])
-@pytest.mark.quick("0.05")
+@pytest.mark.slow
 def test_hull_white_swaptions_and_cancellable_swaps(fixed):
     model, expected = quant.HullWhite(0.1, 0.01, [1, 10], [0.04, 0.04]), quantlib_swaption(fixed)
     bonds = np.exp(-0.04 * np.arange(1, 7))
@@ -165,7 +165,7 @@ def test_a_replay_uses_the_rule(sampler):
     np.testing.assert_allclose(replayed(payoff, PUT, 30)[:, 0], payoff.sample(**PUT, paths=30), rtol=1e-10)
 
 
-@pytest.mark.quick("cuda|wgpu")
+@pytest.mark.quick("cuda")
 def test_every_target_has_the_same_rule(gpu):
     found, expected = put(**PUT, paths=5000, **gpu), put(**PUT, paths=5000)
     for a, b in (found.value, expected.value), (found.greeks["vol"], expected.greeks["vol"]):

@@ -45,6 +45,7 @@ def test_every_cross_term_through_a_kink_and_a_jump(change):
     assert_gammas(digitals(**inputs, gammas=list(inputs))[0], lambda **at: digital_prices(**at)[0], inputs)
 
 
+@pytest.mark.slow
 def test_a_spot_next_to_the_barrier():
     inputs = {name: number for name, number in KNOCK_OUT.items() if name != "steps"} | {"barrier": 99}
     assert_gammas(KNOCK_OUTS[2](**inputs, steps=50, gammas=["spot"]), knock_out_price, inputs)

@@ -109,7 +109,7 @@ def test_a_running_minimum_that_is_tested_on_every_date():
 
 
 @pytest.mark.parametrize("level", ["0.8", "1.0"])
-@pytest.mark.quick("cuda|1.0")
+@pytest.mark.quick("cuda")
 def test_autocallable(level, fast_target):
     inputs = {**AUTOCALLABLE, "coupon_level": float(level)}
     result = autocallable(**inputs, paths=1e7 if fast_target == "cuda" else 500_000, target=fast_target)
@@ -222,7 +222,7 @@ def no_touch_price(spots, levels):
     ids=str,
 )
 @pytest.mark.filterwarnings("error")
-@pytest.mark.quick("fp32")
+@pytest.mark.quick("5000")
 def test_levels_of_very_different_sizes(spots, levels, precision, paths):
     spots, levels = np.array(spots, float), np.array(levels, float)
     result = no_touch(spots, levels, paths=paths, precision=precision)

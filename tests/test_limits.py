@@ -66,6 +66,7 @@ OUTCOMES = {
 
 
 @pytest.mark.parametrize("topic", OUTCOMES)
+@pytest.mark.quick("inlining|memory|steps|nesting")
 def test_outcomes(topic):
     command = [sys.executable, "-m", "tests.limit_cases", *OUTCOMES[topic]]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=600)

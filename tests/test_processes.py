@@ -190,6 +190,7 @@ def test_ctrl_c_on_a_gpu(ctrl_c, gpu_target):
     assert_interruptible(ctrl_c, target=gpu_target, precision="fp32")
 
 
+@pytest.mark.quick("cuda|vulkan")
 def test_a_failed_allocation_is_a_device_error(gpu_target, monkeypatch):
     options, driver = {"paths": 999, "target": gpu_target, "precision": "fp32"}, find_target(gpu_target).driver(0)
     expected, allocate = asian(**ASIAN, **options).value, driver.allocate

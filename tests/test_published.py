@@ -113,7 +113,7 @@ def price(payout, terms):
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-@pytest.mark.quick("asian|heston|barrier")
+@pytest.mark.quick("heston|barrier")
 def test_published_value(name, fast_target):
     (payout, tolerance), entry = PRODUCTS[name], PUBLISHED[name]
     for case in (entry, *entry["variants"]):

@@ -112,6 +112,7 @@ def closed_form(name):
 
 
 @pytest.mark.parametrize("name", ["digital", "asian", "knock-out", "lookback", "cliquet", "autocallable"])
+@pytest.mark.quick("^(?!cpu-jit-autocallable)")
 def test_black_scholes_products(name, fast_target):
     product, terms, _ = PRODUCTS[name]
     result = product(MODEL, MARKET, maturity=1.5, **terms, target=fast_target)
@@ -143,6 +144,7 @@ def test_published_discrete_barrier(fast_target):
         assert_greeks(result, {"market.spot": expected["delta"]})
 
 
+@pytest.mark.slow
 def test_published_basket_on_a_mix_of_models():
     for terms, market, expected in published("basket4_krekel"):
         heston = quant.Heston(0.16, 1, 0.16, 1e-4, -0.7)
@@ -158,6 +160,7 @@ def test_published_basket_on_a_mix_of_models():
             assert_value(result, expected["price"])
 
 
+@pytest.mark.quick("cuda")
 def test_basket_greeks_against_margrabe(fast_target):
     def exchange(first, second, vol, other_vol, correlation):
         model = quant.BlackScholes(math.sqrt(vol**2 + other_vol**2 - 2 * correlation * vol * other_vol))
@@ -279,6 +282,7 @@ def test_the_switch_between_the_regimes_of_qe_is_in_the_greeks(fast_target):
     assert abs(low_variance(QE, pathwise=True).greeks["model.xi"] - slopes.mean()) > 8 * error
 
 
+@pytest.mark.slow
 def test_opencl():
     options = {"target": usable("opencl"), "precision": "fp32", "paths": 100_000}
     terms = PRODUCTS["knock-in"][1] | {"maturity": 1}
@@ -296,6 +300,7 @@ def swaption(model, fixed_rate, expiry, payments, steps):
 
 
 @pytest.mark.parametrize(("reversion", "steps"), [(0.3, 1), (0, 3), (0.05, 12)])
+@pytest.mark.quick("cuda")
 def test_hull_white_bond_option(reversion, steps, fast_target):
     def put(reversion, vol, rate):
         return analytic.bond_option(

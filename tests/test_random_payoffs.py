@@ -3,7 +3,7 @@ from random_payoffs import check, check_jumps
 
 
 @pytest.mark.parametrize("seed", range(170))
-@pytest.mark.quick("^[1-6]]")
+@pytest.mark.quick("^[13-5]]")
 def test_on_the_interpreter(seed):
     check(seed, "cpu")
 

@@ -63,7 +63,7 @@ sys.exit(status and log.value.decode())
 
 @pytest.mark.parametrize(("precision", "architecture"), [("fp64", "gfx90a"), ("fp32", "gfx1030")])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian|localvol-fp64")
+@pytest.mark.quick("asian")
 def test_the_same_text_compiles_with_hiprtc(name, precision, architecture):
     library = ctypes.util.find_library("amdhip64") or missing("HIPRTC is not installed")
     payoff, inputs = CASES[name]
@@ -135,7 +135,7 @@ class ShimDriver(Driver):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the shim uses ucontext")
 @pytest.mark.parametrize(("name", "precision"), [*((name, "fp64") for name in CASES), ("localvol", "fp32")])
-@pytest.mark.quick("asian")
+@pytest.mark.quick("european")
 def test_cuda_text_runs_under_a_shim(name, precision, tmp_path, monkeypatch):
     shim = CupyTarget("shim", "", "")
     shim.devices = lambda: [Device("shim:0", "shim", "g++", "cpu", "g++", True)]

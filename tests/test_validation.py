@@ -78,6 +78,7 @@ def own_rows(rows, weights):
     ],
     ids=["jumps", "edges", "rows", "kink", "surface"],
 )
+@pytest.mark.quick("jumps|edges")
 def test_what_is_right_passes(function, arguments, paths, only_the_cpu):
     assert failed(nabla.jit(function).validate(*arguments, paths=paths)) == []
 

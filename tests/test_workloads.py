@@ -23,7 +23,7 @@ def every_number(result):
     ("name", "mode"),
     [*((name, "auto") for name in CASES), *((name, mode) for name in SCALAR for mode in ("adjoint", "tangent"))],
 )
-@pytest.mark.quick("european|asian|barrier|heston|localvol|cpu-libor")
+@pytest.mark.quick("european|asian|barrier|heston|localvol")
 def test_known_answers(name, mode, target):
     payoff, inputs = CASES[name]
     result = payoff(**inputs, **SETTINGS, target=target, mode=mode)
@@ -49,7 +49,7 @@ def test_fp32_is_close(name, strict, target):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("european|asian|heston|localvol-fp64")
+@pytest.mark.quick("european|asian|heston")
 def test_strict_jit_has_the_bits_of_the_interpreter(name, precision):
     payoff, inputs = CASES[name]
     paths = 140_001 if name == "european" else 600
@@ -77,6 +77,7 @@ def test_any_thread_count_gives_the_same_bits(name, paths):
 
 
 @pytest.mark.parametrize("paths", [1, 255, 1_000_003, 40_000_001])
+@pytest.mark.quick("^(?!cpu-jit-4000)")
 def test_a_target_repeats_its_bits_and_agrees_with_its_samples(paths, fast_target):
     payoff, inputs = CASES["european"]
     settings = dict(inputs, paths=paths, first_path=2**32 - 100, target=fast_target)
