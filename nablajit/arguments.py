@@ -25,6 +25,8 @@ from .frontend.tracer import Inputs, Path
 from .ir.nodes import BOOL, F64, INT
 from .options import suggestion
 
+_DEEPEST = 64
+
 
 @dataclass(slots=True)
 class Input:
@@ -51,6 +53,15 @@ def dotted(path: Path) -> str:
     return ".".join(map(str, path))
 
 
+def is_beyond(thing: Any, within: tuple[Any, ...]) -> bool:
+    """Whether a container is within itself, or too many others. It is then followed only as far as it is read."""
+    return len(within) >= _DEEPEST or any(thing is outer for outer in within)
+
+
+def _is_followed(thing: Any, within: tuple[Any, ...], inputs: Inputs, path: Path) -> bool:
+    return not is_beyond(thing, within) or any(read[: len(path)] == path for read in inputs)
+
+
 def parts_of(thing: Any) -> tuple[type, Mapping[Any, Any]] | None:
     cls = type(thing)
     if (names := field_names(cls)) is not None:
@@ -75,7 +86,12 @@ def is_selected(path: Path, greeks: bool | tuple[str, ...]) -> bool:
 
 
 def greek_inputs(
-    parts: Mapping[Any, Any], integers: frozenset[str], inputs: Inputs, greeks: bool | tuple[str, ...], path: Path = ()
+    parts: Mapping[Any, Any],
+    integers: frozenset[str],
+    inputs: Inputs,
+    greeks: bool | tuple[str, ...],
+    path: Path = (),
+    within: tuple[Any, ...] = (),
 ) -> dict[Any, Input | Container | None]:
     """The structure of the arguments, with None wherever there is no Greek."""
     found: dict[Any, Input | Container | None] = dict.fromkeys(parts)
@@ -85,9 +101,9 @@ def greek_inputs(
         if type and (is_number(thing) or is_array(thing)):
             if type is F64 and is_selected(here, greeks):
                 found[key] = Input(here, parameter) if is_number(thing) else _array_input(thing, here, parameter)
-        elif len(path) < 16 and (inner := parts_of(thing)):
+        elif (inner := parts_of(thing)) and _is_followed(thing, within, inputs, here):
             annotated = frozenset[str]() if inner[0] in (dict, list, tuple) else integer_names(inner[0])
-            members = greek_inputs(inner[1], annotated, inputs, greeks, here)
+            members = greek_inputs(inner[1], annotated, inputs, greeks, here, (*within, thing))
             found[key] = Container(inner[0], members) if any(members.values()) else None
     return found
 
@@ -133,16 +149,17 @@ def map_inputs(part: Input | Container | None, function: Callable[[Input], Any])
     return part and function(part)
 
 
-def plain_copy(thing: Any, inputs: Inputs, path: Path) -> Any:
+def plain_copy(thing: Any, inputs: Inputs, path: Path, within: tuple[Any, ...] = ()) -> Any:
     """An argument as plain Python gets it: a fresh copy, with reals as floats and pandas objects as arrays."""
     if path in inputs and (type := inputs[path][1]):
         return _converted(thing, {F64: float, INT: int, BOOL: bool}[type])
     if is_pandas(thing) or is_on_device(thing):
         return np.array(to_array(thing) if is_on_device(thing) else thing)
     inner = None if is_array(thing) and path not in inputs else parts_of(thing)
-    if inner is None or len(path) > 16:
+    if inner is None or not _is_followed(thing, within, inputs, path):
         return copy.deepcopy(thing) if is_array(thing) else thing
-    made = assemble(inner[0], {key: plain_copy(part, inputs, (*path, key)) for key, part in inner[1].items()})
+    within = (*within, thing)
+    made = assemble(inner[0], {key: plain_copy(part, inputs, (*path, key), within) for key, part in inner[1].items()})
     if hasattr(made, "__dict__"):
         stale = {name for name in vars(thing) if isinstance(getattr(inner[0], name, None), cached_property)}
         vars(made).update({name: extra for name, extra in vars(thing).items() if name not in stale | set(inner[1])})

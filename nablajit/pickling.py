@@ -40,6 +40,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Payoff):
             options = {name: each for name, each in thing._options.items() if each != DEFAULTS[name]}
+            options.pop("executor", None)  # it belongs to this process, and changes no result
             if _is_importable(thing):
                 return load_named_payoff, (thing.__module__, thing.__wrapped__.__qualname__, options)
             return object.__new__, (Payoff,), (thing.__wrapped__, options), None, None, load_payoff_state

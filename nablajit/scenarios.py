@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import dotted, parts_of
+from .arguments import dotted, is_beyond, parts_of
 from .frontend.structure import is_array, is_fixed, is_named_tuple, is_number, is_pandas, to_array
 from .frontend.tracer import Path
 from .options import suggestion
@@ -90,9 +90,9 @@ def _members(thing: Any) -> Mapping[Any, Any]:
     return inner[1] if inner else {}
 
 
-def _paths(thing: Any, path: Path) -> Iterator[Path]:
-    for key, member in _members(thing).items() if len(path) < 16 else ():
-        yield from ((*path, key), *_paths(member, (*path, key)))
+def _paths(thing: Any, path: Path, within: tuple[Any, ...] = ()) -> Iterator[Path]:
+    for key, member in () if is_beyond(thing, within) else _members(thing).items():
+        yield from ((*path, key), *_paths(member, (*path, key), (*within, thing)))
 
 
 def _changed(thing: Any, changes: Mapping[Path, Any]) -> Any:

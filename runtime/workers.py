@@ -9,6 +9,7 @@ from concurrent.futures import Executor, Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .launch import Floats, Launch
 from .parcel import Parcel, Ticket, ticket_for, unpack
 from .target import Target
 
-_MOST_TASKS, _MOST_BYTES = 1024, 1 << 28  # in flight
+_MOST_TASKS, _MOST_BYTES = 128, 1 << 28  # in flight
 
 
 def in_order(
@@ -37,8 +38,8 @@ def in_order(
                 yield pending[0].result()
                 pending.popleft()
         finally:
-            for future in reversed(pending):
-                future.cancel()
+            if pending:  # Dask takes milliseconds for each, which Ctrl-C must not wait for
+                Thread(target=lambda: [future.cancel() for future in reversed(pending)], daemon=True).start()
 
     return closing(results())
 

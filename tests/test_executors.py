@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import pickle
 import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -110,6 +111,10 @@ def test_workers_need_neither_the_source_nor_its_classes(processes):
                 nabla.jit(source)(level, paths=10**6, executor=executor)
             raised.append((type(caught.value).__name__, caught.value.path, str(caught.value)))
         assert raised[0] == raised[1] and raised[0][0] == error
+
+
+def test_a_pickle_leaves_its_executor_behind(processes):
+    assert pickle.loads(pickle.dumps(asian.options(executor=processes, paths=9)))(**ASIAN).paths == 9
 
 
 def test_a_worker_says_what_it_lacks(processes):

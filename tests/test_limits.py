@@ -101,3 +101,16 @@ def test_a_count_of_draws_that_wraps_around_is_seen(monkeypatch):
     monkeypatch.setattr(Trace, "__init__", start_late)
     with pytest.raises(OverflowError, match="draws"):
         nabla.jit("def payoff():\n  while nabla.normal() < 9: pass\n  return 0")(paths=1)
+
+
+def test_inputs_that_hold_themselves():
+    book, ring, deep = {"spot": 3.0}, [1.0], 1.0
+    book |= {f"parent{number}": book for number in range(6)}
+    ring += [ring, ring]
+    for _ in range(5000):
+        deep = [deep]
+    payoff = nabla.jit(lambda book, ring, deep: book["spot"] * book["parent0"]["spot"] ** 2)
+    greeks = payoff(book, ring, deep).greeks["book"]
+    assert (greeks["spot"], greeks["parent0"]["spot"], greeks["parent1"]) == (9, 18, None)
+    assert payoff.replay(book, ring, deep, path=0) == 27
+    assert payoff.sweep({"book.spot": [1, 2]}, book, ring, deep).value.tolist() == [9, 18]

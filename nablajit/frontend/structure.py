@@ -72,12 +72,14 @@ def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
-def is_array(thing: object) -> bool:
+def is_array(thing: object, most_axes: int = 64) -> bool:
     """Whether it is an array, or a list or tuple that should be one."""
     if isinstance(thing, list | tuple):
         if is_named_tuple(type(thing)) or not thing:
             return isinstance(thing, list)
-        return all(is_number(item) or isinstance(item, bool | np.bool_) or is_array(item) for item in thing)
+        return most_axes > 0 and all(
+            is_number(item) or isinstance(item, bool | np.bool_) or is_array(item, most_axes - 1) for item in thing
+        )
     return (isinstance(thing, np.ndarray) and thing.ndim > 0) or is_pandas(thing) or is_on_device(thing)
 
 
