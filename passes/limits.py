@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ..errors import CompileError, NablaError
 from ..ir import ops
-from ..ir.builder import Builder
+from ..ir.builder import Builder, as_value
 from ..ir.intervals import Intervals
 from ..ir.nodes import (
+    BOOL,
     F64,
     MOST_WHILE_TRIPS,
     TRUE,
@@ -24,9 +25,10 @@ from ..ir.nodes import (
     walk,
 )
 from ..ir.op import OPS
-from ..ir.site import describe
+from ..ir.site import Fault, describe
 
 MOST_STEPS = 250_000_000  # of one loop with those inside it. A step is a draw, or a trip that makes none.
+TOO_MANY_STEPS = Fault(NablaError, f"this loop, with those inside it, would make over {MOST_STEPS:,} steps on one path")
 MOST_LOCAL_ELEMENTS = 1 << 25
 MOST_SWEEPS = 1 << 14
 
@@ -52,8 +54,7 @@ def _check_loops(block: Block, builder: Builder) -> None:
                 builder.site = statement.site
                 steps = _Nest(statement, builder).steps_of(statement, counted=True)
                 if isinstance(steps, Value) or steps > MOST_STEPS:
-                    problem = f"this loop, with those inside it, would make over {MOST_STEPS:,} steps on one path"
-                    builder.check(steps <= MOST_STEPS, NablaError, problem)
+                    builder.perform(ops.CHECK, (as_value(steps <= MOST_STEPS, BOOL),), TOO_MANY_STEPS)
         else:
             for inner in blocks_of(statement):
                 _check_loops(inner, builder)

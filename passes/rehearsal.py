@@ -9,6 +9,7 @@ from ..ir.builder import Builder
 from ..ir.dataflow import varying
 from ..ir.nodes import BOOL, INT, Buffer, Function, Instruction, Loop, Operand, Space, Type, Value, results_of
 from ..ir.rewriter import Rewriter
+from .limits import TOO_MANY_STEPS
 
 
 class Variable:
@@ -39,7 +40,9 @@ class Rehearsal(Rewriter):
 
     def visit_instruction(self, instruction: Instruction) -> None:
         op, operands = instruction.op, self.get_all(instruction.operands)
-        if op is ops.CHECK:
+        if instruction.fault is TOO_MANY_STEPS:  # a sound path would go on to make them
+            self.perform(op, (operands[0] | ~self.sound.get(),), TOO_MANY_STEPS)
+        elif op is ops.CHECK:
             self.sound.set(self.sound.get() & operands[0])
         elif op is ops.STORE and instruction.buffer.space is Space.OUTPUT:
             self.write_result(*operands[1:])

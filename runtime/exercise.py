@@ -15,6 +15,7 @@ from ..ir.nodes import Function, Space
 from ..ir.site import describe
 from ..passes import exercise
 from ..passes.exercise import SCALING, Shape, monomials, terms_for, use_rules
+from ..passes.limits import enforce_limits
 from ..passes.pipeline import Recipe
 from ..passes.simplify import simplify
 from .launch import Floats, Launch, on_host
@@ -93,7 +94,7 @@ class Rules:
     """The `Rule` for each call of one payoff. It depends on the inputs alone, so every seed and target shares it."""
 
     def __init__(self, traced: Function, host: Target, strict: bool, supervise: Callable[[Program], Program]) -> None:
-        self.shape, self.recorder = Shape(traced), simplify(use_rules(traced, recording=True))
+        self.shape, self.recorder = Shape(traced), enforce_limits(simplify(use_rules(traced, recording=True)))
         self.program = supervise(Program(self.recorder, Recipe(strict=strict), host, 0))
         self.followers: dict[str, Program] = {}
         self.of = Memo([each.name for each in traced.parameters if each not in traced.buffers(Space.OUTPUT)], self.fit)

@@ -114,3 +114,19 @@ def test_inputs_that_hold_themselves():
     assert (greeks["spot"], greeks["parent0"]["spot"], greeks["parent1"]) == (9, 18, None)
     assert payoff.replay(book, ring, deep, path=0) == 27
     assert payoff.sweep({"book.spot": [1, 2]}, book, ring, deep).value.tolist() == [9, 18]
+
+
+@pytest.mark.parametrize(
+    ("ending", "options"),
+    [
+        ("z > x", {}),
+        ("z * z", {"gammas": ["x"]}),
+        ("z", {"sampler": "sobol"}),
+        ("z if nabla.exercise(z, z) else 0", {}),
+    ],
+)
+def test_too_many_steps_are_refused_before_any_trial_run(ending, options):
+    payoff = nabla.jit(limit_cases.payoff_of("for _ in range(n): z += nabla.normal()", f"return {ending}"), **options)
+    for call in payoff, lambda **inputs: payoff.sweep({"x": [1, 2]}, **inputs):
+        with pytest.raises((nabla.NablaError, ValueError), match=r"250,000,000 steps|21,201"):
+            call(x=1, n=HUGE)
