@@ -502,6 +502,14 @@ def test_matches_python(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.37, "y": 0.61, "n": 5}, target=target)
 
 
+@pytest.mark.parametrize(
+    "constant",
+    ["math.log(math.factorial(200))", "math.log10(10**400)", "math.log(10**400, 3)", "float(2**1023) / 1e308"],
+)
+def test_integer_constants_past_the_range_of_reals(constant):
+    assert nabla.jit(f"def f(x): return min({constant}, x)")(1e4).value == pytest.approx(eval(constant), rel=1e-14)
+
+
 def test_interp2_is_bilinear_and_flat_outside():
     xs, ys, table = [0, 1, 3], [10, 20], np.array([[1.0, 2], [3, 5], [7, 4]])
     points = np.array([[0.5, 12], [2.5, 19], [-4, 15], [9, 99], [1, 20]])

@@ -45,7 +45,10 @@ def to_real(x: Scalar) -> Scalar:
     """An integer past the largest real becomes infinite."""
     if isinstance(x, Value):
         return to_value(x, F64)
-    return float(x) if abs(x) < 2**1023 or isinstance(x, float) else math.inf * (1 if x > 0 else -1)
+    try:
+        return float(x)
+    except OverflowError:
+        return math.inf if x > 0 else -math.inf
 
 
 def _common(a: Scalar, b: Scalar, least: Type = INT) -> tuple[Value, Value]:
@@ -193,6 +196,8 @@ def choose(condition: bool | Value, a: Scalar, b: Scalar) -> Scalar:
 
 
 def apply_real(op: Op, *operands: Scalar) -> Scalar:
+    if op.libm in (math.log, math.log2, math.log10) and isinstance(operands[0], int) and operands[0] > 0:
+        return op.libm(operands[0])  # Python's take an integer of any size
     if _is_known(*operands):
         type = BOOL if op.signature.endswith("b") else F64
         return op.evaluate_scalar([F64.scalar(to_real(x)) for x in operands], type).item()  # type: ignore[no-any-return]
