@@ -105,6 +105,12 @@ def test_eight_processes_at_once(folder):
     assert len(list(folder.iterdir())) == 3
 
 
+def test_another_process_needs_no_compiler(tmp_path):
+    run_script(PRICER, tmp_path, PYTHONHASHSEED="1")
+    no_compiler = "import nablajit.runtime.native as native; native._parse = None; "
+    assert float(run_script(no_compiler + PRICER, tmp_path, PYTHONHASHSEED="2")) == math.e
+
+
 def test_a_kill_in_mid_write(folder):
     killer = "import os; os.replace = lambda draft, _: (os.truncate(draft, 100), os.kill(os.getpid(), 9)); "
     assert subprocess.run([sys.executable, "-c", killer + PRICER], cwd=ROOT).returncode == -9

@@ -35,9 +35,11 @@ def assert_digitals(results, inputs):
         assert_greeks(result, slopes_of(lambda **moved: digital_prices(**moved)[number], inputs))
 
 
-@pytest.mark.parametrize("change", [{}, {"strike": 60}, {"strike": 180}, {"maturity": 1 / 365}, {"vol": 2}], ids=str)
+HEAVY_TAILED = pytest.param({"vol": 2}, marks=pytest.mark.filterwarnings("ignore:The error bars of the Greeks by vol"))
+
+
+@pytest.mark.parametrize("change", [{}, {"strike": 60}, {"strike": 180}, {"maturity": 1 / 365}, HEAVY_TAILED], ids=str)
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
-@pytest.mark.filterwarnings("ignore:The error bars of the Greeks by vol, maturity")  # true of the asset at vol=2
 def test_digitals(change, precision, fast_target):
     results = digitals(**MARKET | change, paths=1e7, precision=precision, target=fast_target)
     assert_digitals(results, MARKET | change)
@@ -363,6 +365,7 @@ HOPELESS = {
 
 @pytest.mark.parametrize("body", HOPELESS)
 @pytest.mark.quick("log|s > k]|min")
+@pytest.mark.filterwarnings("ignore:The error bars")  # some of these also rest on a few paths
 def test_a_jump_that_cannot_be_estimated_is_named(body):
     reason, inputs = HOPELESS[body]
     payoff = compiled(body, inputs)
@@ -371,7 +374,7 @@ def test_a_jump_that_cannot_be_estimated_is_named(body):
     caught = [each for each in caught if "error bars" not in str(each.message)]
     assert any(reason in str(each.message) for each in caught)
     assert all(body in str(each.message) and each.filename == __file__ for each in caught)
-    assert result.value == payoff(**inputs, greeks=False).value
+    assert result.value == payoff(**inputs, pathwise=True).value
 
 
 CONTINUOUS = [
