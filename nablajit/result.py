@@ -75,14 +75,14 @@ class Greeks(dict[str, Any]):
 
 class _Facts:
     def __init__(self, run: Run, output: Leaf | Several) -> None:
-        self._run, self._layout = run, output
+        self._run, self._output = run, output
         self.paths, self.seed, self.device = run.paths, run.seed, run.device
         self.precision, self.seconds = run.precision, run.seconds
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .pickling import reduce_result
 
-        return reduce_result(self._run, self._layout)
+        return reduce_result(self._run, self._output)
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         raise NotImplementedError
@@ -124,9 +124,10 @@ class _Facts:
 class Result(_Facts):
     """The mean of one output over the paths, its Greeks, and the standard error of each."""
 
+    _output: Leaf
+
     def __init__(self, run: Run, output: Leaf) -> None:
         super().__init__(run, output)
-        self._output = output
         self._shape = (*run.rows, *output.shape)
         self.value: Any = (
             _shaped(run.values[..., output.span], self._shape) if self._shape else run.values.item(output.start)

@@ -12,7 +12,6 @@ from ..ir.nodes import (
     MOST_WHILE_TRIPS,
     TRUE,
     Block,
-    Buffer,
     Function,
     If,
     Instruction,
@@ -20,8 +19,8 @@ from ..ir.nodes import (
     Operand,
     Value,
     blocks_of,
-    instructions,
     literal,
+    local_buffers,
     walk,
 )
 from ..ir.op import OPS
@@ -35,7 +34,7 @@ MOST_SWEEPS = 1 << 14
 
 def enforce_limits(function: Function) -> Function:
     """Adds its checks in place. Most depend on no draw, so set-up will make them."""
-    local = [each.result for each in instructions(function.body) if isinstance(each.result, Buffer)]
+    local = local_buffers(function.body)
     if (elements := sum(buffer.static_size or 0 for buffer in local)) > MOST_LOCAL_ELEMENTS:
         largest = max(local, key=lambda buffer: buffer.static_size or 0).definition
         problem = f"The local arrays of a path can have {MOST_LOCAL_ELEMENTS:,} elements, and these have {elements:,}"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from ..errors import NablaError, within_stack
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import F64, STORED, Function, free_values, instructions
+from ..ir.nodes import F64, STORED, Function, free_values, local_buffers
 from ..ir.site import describe
 from ..lazy import lazy
 from ..passes.pipeline import Recipe, lower, make_plan
 from ..passes.tape import CAPACITY
-from ..targets.layout import Kernel, Layout, local_buffers
+from ..targets.layout import Kernel, Layout
 from .launch import Inputs
 from .target import Executable, Flavour, Target
 
@@ -76,7 +76,7 @@ class Build:
         self.capacities = {name: _FIRST_CAPACITY for name in layout.places if name.startswith(CAPACITY)}
         self.joined: dict[frozenset[str], Joined] = {}  # by the arguments that a sweep varies
         self.host_reads = {value.name for value in free_values(plan.setup.body)}
-        self.stores = [buffer for buffer in local_buffers(instructions(plan.path.body)) if buffer.name.endswith(STORED)]
+        self.stores = [buffer for buffer in local_buffers(plan.path.body) if buffer.name.endswith(STORED)]
 
     @property
     def kernels(self) -> list[Kernel]:

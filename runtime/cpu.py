@@ -13,9 +13,9 @@ import numpy as np
 
 from ..errors import DeviceError
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F32, Function, Space, instructions, walk
+from ..ir.nodes import BATCHES, F32, Function, Space, local_buffers, walk
 from ..ir.profile import Profile
-from ..targets.layout import Kernel, Layout, local_buffers
+from ..targets.layout import Kernel, Layout
 from ..targets.llvm import emit_llvm, native_ops
 from ..targets.llvm_values import Vectors
 from .launch import SMALLEST_BLOCK, Floats, Launch, address_of
@@ -57,7 +57,7 @@ class CpuJit(Target):
         lanes = bits // 8 // flavour.real.size
         # Several registers hide latency, but multiply the time to compile and the memory for local arrays.
         size = sum(1 for _ in walk(function.body))
-        elements = sum(buffer.static_size or 0 for buffer in local_buffers(instructions(function.body)))
+        elements = sum(buffer.static_size or 0 for buffer in local_buffers(function.body))
         registers = 1 if flavour.host or size > 3000 or elements > 1 << 16 else 2 if size > 1000 else 4
         if flavour.host and not function.buffers(Space.SUM):
             lanes = 1

@@ -12,12 +12,12 @@ import numpy as np
 
 from ..errors import warn
 from ..ir.interpreter import Interpreter
-from ..ir.nodes import BATCHES, INT, Buffer, Function, Space, Type, constant, instructions
+from ..ir.nodes import BATCHES, INT, Buffer, Function, Space, Type, constant, local_buffers
 from ..ir.op import OPS
 from ..ir.printer import format_function
 from ..ir.profile import Profile
 from ..ir.site import Marks
-from ..targets.layout import Kernel, Layout, local_buffers
+from ..targets.layout import Kernel, Layout
 from .cpu import cpu_profile
 from .launch import Floats, Launch
 from .target import Device, Executable, Flavour, Target
@@ -43,7 +43,7 @@ class Reference(Target):
         return profile if flavour.strict else replace(profile, native=everything, expand_draws=False)
 
     def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
-        scratch = [(buffer, buffer.type.size) for buffer in local_buffers(instructions(function.body))]
+        scratch = [(buffer, buffer.type.size) for buffer in local_buffers(function.body)]
         marks = Marks("#")
         return Kernel(function, layout, format_function(function, marks), scratch=scratch, sites=marks.sites)
 

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..ir.interpreter import PathFailed
-from ..ir.nodes import BATCHES, F32, F64, Buffer, Function, Space, instructions
+from ..ir.nodes import BATCHES, F32, F64, Buffer, Function, Space, local_buffers
 from ..ir.site import StoreFull
 from ..passes import scenarios
 from ..passes.scenarios import PathsForEach, decides_on_maths, moved_by, setup_for_each
 from ..passes.totals import SHIFT, VALUES
-from ..targets.layout import Layout, local_buffers
+from ..targets.layout import Layout
 from .build import Build
 from .launch import Floats, Inputs, Launch
 from .program import NO_SUMS, Job, Program
@@ -64,7 +64,7 @@ def can_join(program: Program, varied: frozenset[str], paths: int) -> bool:
 
 
 def _is_fixed_to_one(function: Function, moved: frozenset[str]) -> bool:
-    lengths = (buffer.length.name for buffer in local_buffers(instructions(function.body)))
+    lengths = (buffer.length.name for buffer in local_buffers(function.body))
     return bool(function.buffers(Space.OWN)) or not moved.isdisjoint(lengths)
 
 

@@ -17,10 +17,10 @@ from ..ir.nodes import (
     Space,
     Type,
     Value,
-    instructions,
+    local_buffers,
 )
 from .dialect import Dialect
-from .layout import Layout, local_buffers
+from .layout import Layout
 
 # A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
 _PRIVATE_BYTES = 1024
@@ -60,7 +60,7 @@ class Storage:
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)
-        for buffer in local_buffers(instructions(function.body)):
+        for buffer in local_buffers(function.body):
             self.declare_memory(
                 buffer, self.lines, dialect.array, (buffer.static_size or math.inf) * buffer.type.size <= _PRIVATE_BYTES
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ..ir.nodes import F64, Buffer, Function, Instruction, Space, Type, Value
@@ -65,7 +64,3 @@ class Kernel:
     atomics: bool = True  # if not, each thread needs scratch memory for its own sums too
     reads_fixed: bool = False  # whether it reads its first inputs from constant memory
     sites: list[Site | None] = field(default_factory=list)  # by the numbers in its comments: see `Marks`
-
-
-def local_buffers(instructions: Iterable[Instruction]) -> list[Buffer]:
-    return [instruction.result for instruction in instructions if isinstance(instruction.result, Buffer)]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..ir import ops
-from ..ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Value, instructions
-from .layout import Layout, arena_of, local_buffers
+from ..ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Value, local_buffers
+from .layout import Layout, arena_of
 from .llvm_values import Mask, Registers, Values
 
 _ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%outputs"}
@@ -30,7 +30,7 @@ class Memory:
                 f"getelementptr {unit}, ptr {_ARENAS[arena_of(parameter)]}, i64 {offset}"
             )
         free = "%locals"
-        for buffer in local_buffers(instructions(function.body)):
+        for buffer in local_buffers(function.body):
             size = self.element_bytes(buffer) * (values.width if buffer in values.varying else 1)
             self.scratch.append((buffer, size))
             self.addresses[buffer] = free

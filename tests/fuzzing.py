@@ -14,8 +14,8 @@ import warnings
 from functools import cache
 from unittest import mock
 
+import language_cases
 import numpy as np
-import test_language
 from support import ROOT, replayed, sampled
 
 import nablajit as nabla
@@ -39,12 +39,12 @@ def _parts(text):
 
 @cache
 def _corpus():
-    functions = [ast.parse(inspect.getsource(each)).body[0] for each in test_language.CASES]
+    functions = [ast.parse(inspect.getsource(each)).body[0] for each in language_cases.CASES]
     names = [
-        f"{module}.{name}" for module in ("math", "np", "nabla") for name in dir(eval(module, vars(test_language)))
+        f"{module}.{name}" for module in ("math", "np", "nabla") for name in dir(eval(module, vars(language_cases)))
     ]
     names += [*__import__("builtins").__dict__, "np.linalg.cholesky", "np.linalg.norm", "np.maximum.accumulate"]
-    calls = [name for name in names if registry.find(eval(name, vars(test_language))) and "empty" not in name]
+    calls = [name for name in names if registry.find(eval(name, vars(language_cases))) and "empty" not in name]
     methods = sorted({name for table in registry.METHODS.values() for name in table})
     return functions, calls, methods
 
@@ -108,7 +108,7 @@ def check_payoff(seed):
     try:
         with warnings.catch_warnings(action="ignore"), mock.patch.object(control, "MOST_WHILE_TRIPS", 500):
             try:
-                payoff = eval("nabla.jit(source, target='cpu')", vars(test_language) | {"source": source})
+                payoff = eval("nabla.jit(source, target='cpu')", vars(language_cases) | {"source": source})
                 found = sampled(payoff, INPUTS, 3)
                 payoff(**INPUTS, paths=3, pathwise=True)
             except Exception as error:

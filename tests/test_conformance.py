@@ -2,11 +2,11 @@
 
 import math
 
+import language_cases
 import numpy as np
 import pytest
 import test_derivatives
 import test_errors
-import test_language
 from conftest import usable
 from support import flat, scalar_greeks
 from test_maths import EDGES, FUNCTIONS, call_of, on_each_path
@@ -49,7 +49,7 @@ def test_path_counts(paths, first_path, gpu):
     assert paths == 1 or result.stderr == pytest.approx(samples.std(ddof=1) / math.sqrt(paths), rel=1e-5)
 
 
-@pytest.mark.parametrize("function", test_language.CASES, ids=lambda function: function.__name__)
+@pytest.mark.parametrize("function", language_cases.CASES, ids=lambda function: function.__name__)
 @pytest.mark.quick("^(cuda-fp64|vulkan-fp32|wgpu-fp32)-(over|set_|dict_|integer_)")
 def test_the_language(function, gpu):
     assert_agrees(nabla.jit(function), {"x": 1.37, "y": 0.61, "n": 5}, gpu, paths=12)

@@ -272,6 +272,10 @@ def instructions(block: Block) -> Iterator[Instruction]:
     return (statement for statement in walk(block) if isinstance(statement, Instruction))
 
 
+def local_buffers(block: Block) -> list[Buffer]:
+    return [each.result for each in instructions(block) if isinstance(each.result, Buffer)]
+
+
 def looped_statements(block: Block) -> set[object]:
     """The loops of a block, and all that is in them."""
     return {inner for statement in walk(block) if isinstance(statement, Loop) for inner in walk([statement])}
