@@ -1,5 +1,6 @@
 """Compiled values and Greeks, held against plain Python."""
 
+import math
 
 import numpy as np
 import pytest
@@ -23,7 +24,9 @@ def test_matches_python(function, target):
     ["math.log(math.factorial(200))", "math.log10(10**400)", "math.log(10**400, 3)", "float(2**1023) / 1e308"],
 )
 def test_integer_constants_past_the_range_of_reals(constant):
-    assert nabla.jit(f"def f(x): return min({constant}, x)")(1e4).value == pytest.approx(eval(constant), rel=1e-14)
+    assert nabla.jit(f"def f(x): return min({constant}, x)")(1e4).value == pytest.approx(
+        eval(constant, {"math": math}), rel=1e-14
+    )
 
 
 def test_interp2_is_bilinear_and_flat_outside():

@@ -34,7 +34,7 @@ OUTCOMES = {
     },
     "size": {
         "lines:1000": "priced",
-        "squares:60": "priced",
+        "squares:60": "8,192 bits",
         "unrolled:2000": "30,000 operations",
         "tuples:40": "too large to compile",
         "stars:40": "too large to compile",

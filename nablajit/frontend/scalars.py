@@ -61,7 +61,7 @@ def _is_known(*numbers: Scalar) -> bool:
 
 
 def _bits_of_result(name: str, a: Any, b: Any) -> int:
-    """At most, for Python's unbounded integers. A larger result is left to IEEE, where it is infinite."""
+    """Roughly, for Python's unbounded integers, before the time is spent to compute it."""
     if not isinstance(a, int) or not isinstance(b, int) or not a:
         return 0
     size = abs(a).bit_length()
@@ -70,7 +70,9 @@ def _bits_of_result(name: str, a: Any, b: Any) -> int:
 
 def binary(name: str, a: Scalar, b: Scalar) -> Scalar:
     """`name` is that of a function of the `operator` module."""
-    if _is_known(a, b) and _bits_of_result(name, a, b) <= MOST_CONSTANT_BITS:
+    if _bits_of_result(name, a, b) > MOST_CONSTANT_BITS:
+        refuse(f"An integer constant can have {MOST_CONSTANT_BITS:,} bits", "Use reals, or work with logarithms.")
+    if _is_known(a, b):
         with suppress(ArithmeticError, TypeError, ValueError):  # then it follows IEEE, below
             result = getattr(operator, name)(a, b)
             if not isinstance(result, complex):
