@@ -1,7 +1,8 @@
 """Write one Monte-Carlo path as a Python function, and get its price and every Greek, with error bars."""
 
+from . import moved  # noqa: F401  (registers the old names of modules)
 from .errors import CompileError, DeviceError, NablaError, NablaWarning, NumericalError
-from .frontend.intrinsics import (
+from .frontend.builtins.intrinsics import (
     exercise,
     interp2,
     norm_cdf,

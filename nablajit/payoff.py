@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .arguments import assemble, plain_copy
-from .binding import Binder
-from .call import Call
+from .api.arguments import assemble, plain_copy
+from .api.binding import Binder
+from .api.call import Call
+from .api.options import DEFAULTS, path_number, with_options
+from .api.result import results_of
+from .api.specialisation import Specialisation
 from .errors import CompileError
-from .frontend.intrinsics import PlainPath, is_on_path, on_path
+from .frontend.builtins.intrinsics import PlainPath, is_on_path, on_path
+from .frontend.inputs.source import function_from_text, remember_source
 from .frontend.outputs import Leaf, map_outputs
-from .frontend.source import function_from_text, remember_source
 from .frontend.tracer import trace_payoff
-from .options import DEFAULTS, path_number, with_options
-from .result import results_of
-from .specialisation import Specialisation
 
 if TYPE_CHECKING:
     from .inspection import Inspection
@@ -68,8 +68,8 @@ class Payoff:
 
     def sweep(self, table: Any = None, /, *arguments: Any, **keywords: Any) -> Any:
         """Many scenarios on the same draws. Each column of the table, a dict or a DataFrame, replaces one input."""
-        from .scenarios import Scenarios
-        from .sweep import in_row, sweep
+        from .api.scenarios import Scenarios
+        from .api.sweep import in_row, sweep
 
         scenarios = Scenarios(keywords.pop("scenarios", None) if table is None else table)
         by_keyword = list(self._binder.signature.parameters)[len(arguments) :]

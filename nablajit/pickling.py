@@ -19,14 +19,14 @@ from typing import Any
 
 import cloudpickle
 
-from .arguments import Container, Input
-from .derivatives import Known
+from .api.arguments import Container, Input
+from .api.derivatives import Known
+from .api.options import DEFAULTS
+from .api.result import Run, results_of
 from .errors import NablaError
+from .frontend.inputs.source import NoSource, add_source, excerpt_of, with_own_globals
 from .frontend.outputs import Leaf, Several
-from .frontend.source import NoSource, add_source, excerpt_of, with_own_globals
-from .options import DEFAULTS
 from .payoff import Payoff
-from .result import Run, results_of
 
 _FORMAT = 1
 

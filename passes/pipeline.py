@@ -8,30 +8,30 @@ from dataclasses import dataclass, field
 from ..ir import ops
 from ..ir.nodes import F32, F64, Buffer, Function, Space, Type, Value, instructions
 from ..ir.profile import Profile
-from .activity import active_values, smooth_flow
-from .adjoint import add_adjoint, derivative_buffer
-from .boundaries import Boundary, find_boundaries
-from .chain_rule import ChainRule
-from .checkpoint import add_checkpoints
-from .checks import group_checks
-from .dead_code import remove_dead_code
-from .draws import expand_draws
-from .early_loads import load_early
-from .emulate_fp64 import emulate_fp64
-from .expand import expand_ops
-from .flatten import flatten_branches
-from .hoist import Omitter, hoist_invariants
-from .jumps import add_jumps
-from .narrow import narrow_to_fp32
-from .promote import promote_buffers
-from .regroup import regroup
-from .relax import relax
-from .simplify import simplify, tidy
-from .split import split_setup
-from .survey import add_survey
-from .tangent import carry_tangents
-from .totals import sum_outputs
-from .unroll_draws import unroll_draw_loops
+from ..runtime.features.jumps.boundaries import Boundary, find_boundaries
+from ..runtime.features.jumps.rewrite import add_jumps
+from ..runtime.features.jumps.survey_rewrite import add_survey
+from .analysis.activity import active_values, smooth_flow
+from .autodiff.adjoint import add_adjoint, derivative_buffer
+from .autodiff.chain_rule import ChainRule
+from .autodiff.checkpoint import add_checkpoints
+from .autodiff.tangent import carry_tangents
+from .lower.draws import expand_draws
+from .lower.early_loads import load_early
+from .lower.emulate_fp64 import emulate_fp64
+from .lower.expand import expand_ops
+from .lower.flatten import flatten_branches
+from .lower.narrow import narrow_to_fp32
+from .lower.unroll_draws import unroll_draw_loops
+from .optimise.checks import group_checks
+from .optimise.dead_code import remove_dead_code
+from .optimise.hoist import Omitter, hoist_invariants
+from .optimise.promote import promote_buffers
+from .optimise.regroup import regroup
+from .optimise.relax import relax
+from .optimise.simplify import simplify, tidy
+from .staging.split import split_setup
+from .staging.totals import sum_outputs
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
         if not recipe.strict:
             path = relax(path, divisions_only=True)
     if recipe.sampler == "sobol":
-        from .sobol import mixed_kinds, use_sobol
+        from ..runtime.features.sobol.rewrite import mixed_kinds, use_sobol
 
         path = remove_dead_code(use_sobol(path, recipe.real, mixed_kinds(simplified)))
         stages["sobol"] = [setup, path]

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DeviceError
-from ..frontend.structure import Resident, to_array
+from ..frontend.inputs.structure import Resident, to_array
 from ..ir.nodes import F32, F64, Type
 from .target import Device, find_target, target_names
 
 if TYPE_CHECKING:
-    from .driver import Driver
+    from .backends.driver import Driver
 
 
 def devices() -> list[Device]:
@@ -65,7 +65,7 @@ class DeviceArray:
     """
 
     def __init__(self, data: Any, device: str | Device) -> None:
-        from .gpu import GpuTarget
+        from .backends.gpu import GpuTarget
 
         text = device.id if isinstance(device, Device) else best_device(fp64=False) if device == "auto" else device
         name, number = split_id(text)
@@ -83,7 +83,7 @@ class DeviceArray:
                 self.on_device(target.driver(number), F64 if fp64 else F32)
 
     def on_device(self, driver: Driver, type: Type) -> Any:
-        from .driver import as_type
+        from .backends.driver import as_type
 
         if type not in self._buffers:
             self._buffers[type] = driver.upload(as_type(self._numbers, type))

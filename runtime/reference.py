@@ -18,7 +18,7 @@ from ..ir.printer import format_function
 from ..ir.profile import Profile
 from ..ir.site import Marks
 from ..targets.layout import Kernel, Layout
-from .cpu import cpu_profile
+from .backends.cpu import cpu_profile
 from .launch import Floats, Launch
 from .target import Device, Executable, Flavour, Target
 

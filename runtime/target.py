@@ -98,12 +98,12 @@ class Target(ABC):
 # In the order in which "auto" tries their GPUs.
 _BUILT_IN = {
     "cpu": ".reference:REFERENCE",
-    "cpu-jit": ".cpu:CPU_JIT",
-    "cuda": ".cuda:CUDA",
-    "rocm": ".cuda:ROCM",
-    "opencl": ".opencl:OPENCL",
-    "vulkan": ".vulkan:VULKAN",
-    "wgpu": ".webgpu:WGPU",
+    "cpu-jit": ".backends.cpu:CPU_JIT",
+    "cuda": ".backends.cuda:CUDA",
+    "rocm": ".backends.cuda:ROCM",
+    "opencl": ".backends.opencl:OPENCL",
+    "vulkan": ".backends.vulkan:VULKAN",
+    "wgpu": ".backends.webgpu:WGPU",
 }
 
 

@@ -91,7 +91,7 @@ def cuda():
 def compiles(monkeypatch):
     """A list that gains an entry whenever anything is traced or lowered."""
     seen = []
-    for name in ("nablajit.payoff.trace_payoff", "nablajit.runtime.build.make_plan"):
+    for name in ("nablajit.payoff.trace_payoff", "nablajit.runtime.compiling.build.make_plan"):
         module, _, attribute = name.rpartition(".")
         original = getattr(__import__(module, fromlist=[attribute]), attribute)
         monkeypatch.setattr(

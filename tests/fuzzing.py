@@ -19,7 +19,8 @@ import numpy as np
 from support import ROOT, replayed, sampled
 
 import nablajit as nabla
-from nablajit.frontend import control, registry
+from nablajit.frontend import control
+from nablajit.frontend.builtins import registry
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
 

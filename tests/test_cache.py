@@ -10,7 +10,8 @@ import pytest
 from support import ROOT, run_script
 
 import nablajit as nabla
-from nablajit.runtime import cache, native
+from nablajit.runtime import cache
+from nablajit.runtime.backends import native
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +70,7 @@ def test_options_the_cpu_and_the_compiler_are_in_the_key(misses, monkeypatch):
 
 
 def test_another_version_of_nablajit_that_emits_other_code_misses(misses, monkeypatch):
-    from nablajit.targets import llvm
+    from nablajit.targets.llvm import emit as llvm
 
     assert_prices()
     misses.clear()
@@ -107,7 +108,7 @@ def test_eight_processes_at_once(folder):
 
 def test_another_process_needs_no_compiler(tmp_path):
     run_script(PRICER, tmp_path, PYTHONHASHSEED="1")
-    no_compiler = "import nablajit.runtime.native as native; native._parse = None; "
+    no_compiler = "import nablajit.runtime.backends.native as native; native._parse = None; "
     assert float(run_script(no_compiler + PRICER, tmp_path, PYTHONHASHSEED="2")) == math.e
 
 

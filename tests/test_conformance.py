@@ -63,7 +63,9 @@ def test_a_zero_that_meets_an_infinity(gpu):
 
 @pytest.mark.quick("cuda|wgpu")
 def test_checkpoints(gpu, monkeypatch):
-    monkeypatch.setattr("nablajit.runtime.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1)
+    monkeypatch.setattr(
+        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1
+    )
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 150}
     assert_agrees(nabla.jit(test_derivatives.long_path.__wrapped__), inputs, gpu, paths=5)
 

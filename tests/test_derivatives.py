@@ -168,7 +168,7 @@ def test_checkpoints_change_no_bit(target, monkeypatch):
     }
     plain = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     monkeypatch.setattr(
-        "nablajit.runtime.build.Build.store_bytes", lambda build, inputs: build.profile.store_budget + 1
+        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, inputs: build.profile.store_budget + 1
     )
     cut = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     assert (cut.value, cut.greeks["start"]) == (plain.value, plain.greeks["start"])

@@ -18,8 +18,8 @@ from nablajit.ir.maths import soft_double
 from nablajit.ir.maths.soft_double import Bits
 from nablajit.ir.nodes import F64, INT, WORD, Buffer, Function, Space, constant
 from nablajit.ir.ops import CONVERT, LOAD, PATH_LOW
-from nablajit.passes.emulate_fp64 import _EMULATED
-from nablajit.passes.fold import Folder
+from nablajit.passes.lower.emulate_fp64 import _EMULATED
+from nablajit.passes.optimise.fold import Folder
 from nablajit.runtime.target import find_target
 
 european, MARKET = CASES["european"]

@@ -84,7 +84,7 @@ def test_the_interpreter():
 
 @pytest.mark.quick("cuda|vulkan-fp32")
 def test_gpu_blocks_that_end_inside_a_launch(gpu, monkeypatch):
-    monkeypatch.setattr("nablajit.runtime.tiles._SMALLEST_BLOCK", 1 << 16)
+    monkeypatch.setattr("nablajit.runtime.backends.tiles._SMALLEST_BLOCK", 1 << 16)
     with Counting(2) as pool:
         assert_same_bits(asian, pool, **ASIAN, **PATHS, **gpu)
     assert pool.tasks == 5
@@ -134,7 +134,7 @@ def test_a_dask_cluster_that_loses_a_worker(client, monkeypatch):
             killed.append(done < paths // 2)
 
     expected = asian(**options)
-    monkeypatch.setattr("nablajit.progress.Progress.__call__", kill_part_way)
+    monkeypatch.setattr("nablajit.api.progress.Progress.__call__", kill_part_way)
     np.testing.assert_array_equal(numbers_of(asian(**options, executor=client)), numbers_of(expected))
     assert killed == [True]
     assert_same_bits(CALLS["sweep"][0], client, **CALLS["sweep"][1])

@@ -14,8 +14,8 @@ import nablajit as nabla
 from nablajit.ir.nodes import instructions
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
-from nablajit.runtime.glslang import compile_glsl
-from nablajit.runtime.nvrtc import compile_cuda
+from nablajit.runtime.backends.glslang import compile_glsl
+from nablajit.runtime.backends.nvrtc import compile_cuda
 
 asian, MARKET = CASES["asian"]
 TARGETS = ["cpu", "cpu-jit", *GPU_TARGETS]

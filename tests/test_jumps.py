@@ -170,7 +170,9 @@ def test_modes_threads_and_the_reference_agree():
 def test_checkpoints_change_nothing(monkeypatch):
     inputs = dict(KNOCK_OUT, barrier=95, paths=3000, mode="adjoint")
     expected = KNOCK_OUTS[0](**inputs).greeks
-    monkeypatch.setattr("nablajit.runtime.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1)
+    monkeypatch.setattr(
+        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1
+    )
     assert KNOCK_OUTS[0](**inputs).greeks == pytest.approx(expected, rel=1e-10)
 
 

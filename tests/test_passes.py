@@ -14,33 +14,33 @@ from nablajit.ir.nodes import BATCHES, F64, Buffer, Space, results_of, walk
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
 from nablajit.ir.verifier import InvalidIR, verify
-from nablajit.passes.activity import active_values
-from nablajit.passes.adjoint import add_adjoint
-from nablajit.passes.boundaries import find_boundaries
-from nablajit.passes.chain_rule import ChainRule
-from nablajit.passes.checkpoint import add_checkpoints
-from nablajit.passes.checks import Truster, group_checks
-from nablajit.passes.common_subexpressions import share_subexpressions
-from nablajit.passes.dead_code import remove_dead_code
-from nablajit.passes.draws import expand_draws
-from nablajit.passes.early_loads import load_early
-from nablajit.passes.expand import expand_ops
-from nablajit.passes.flatten import flatten_branches
-from nablajit.passes.fold import fold
-from nablajit.passes.hoist import hoist_invariants
-from nablajit.passes.induction import solve_counters
-from nablajit.passes.jumps import add_jumps
-from nablajit.passes.narrow import narrow_to_fp32
-from nablajit.passes.promote import promote_buffers
-from nablajit.passes.regroup import regroup
-from nablajit.passes.relax import relax
-from nablajit.passes.simplify import simplify, tidy
-from nablajit.passes.split import split_setup
-from nablajit.passes.survey import add_survey
-from nablajit.passes.tangent import carry_tangents
-from nablajit.passes.totals import sum_outputs
-from nablajit.passes.unroll import unroll_array_loops
-from nablajit.passes.unroll_draws import unroll_draw_loops
+from nablajit.passes.analysis.activity import active_values
+from nablajit.passes.autodiff.adjoint import add_adjoint
+from nablajit.passes.autodiff.chain_rule import ChainRule
+from nablajit.passes.autodiff.checkpoint import add_checkpoints
+from nablajit.passes.autodiff.tangent import carry_tangents
+from nablajit.passes.lower.draws import expand_draws
+from nablajit.passes.lower.early_loads import load_early
+from nablajit.passes.lower.expand import expand_ops
+from nablajit.passes.lower.flatten import flatten_branches
+from nablajit.passes.lower.narrow import narrow_to_fp32
+from nablajit.passes.lower.unroll_draws import unroll_draw_loops
+from nablajit.passes.optimise.checks import Truster, group_checks
+from nablajit.passes.optimise.common_subexpressions import share_subexpressions
+from nablajit.passes.optimise.dead_code import remove_dead_code
+from nablajit.passes.optimise.fold import fold
+from nablajit.passes.optimise.hoist import hoist_invariants
+from nablajit.passes.optimise.induction import solve_counters
+from nablajit.passes.optimise.promote import promote_buffers
+from nablajit.passes.optimise.regroup import regroup
+from nablajit.passes.optimise.relax import relax
+from nablajit.passes.optimise.simplify import simplify, tidy
+from nablajit.passes.optimise.unroll import unroll_array_loops
+from nablajit.passes.staging.split import split_setup
+from nablajit.passes.staging.totals import sum_outputs
+from nablajit.runtime.features.jumps.boundaries import find_boundaries
+from nablajit.runtime.features.jumps.rewrite import add_jumps
+from nablajit.runtime.features.jumps.survey_rewrite import add_survey
 
 INPUTS, RULE, PATHS = {"x", "y", "table"}, ChainRule(F64), 40
 ARGUMENTS = {"x": 1.25, "y": 0.375, "n": 7, "table": np.array([0.5, -1.5, 2.0])}

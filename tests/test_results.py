@@ -50,7 +50,7 @@ def test_progress_counts_every_path_and_changes_no_bit(target, capsys, monkeypat
     quiet = european(**settings)
     assert capsys.readouterr().err == ""
     assert european(**settings, progress=True).value == quiet.value and "european" in capsys.readouterr().err
-    monkeypatch.setattr("nablajit.progress.Progress.__call__", lambda _, *counts: seen.append(counts))
+    monkeypatch.setattr("nablajit.api.progress.Progress.__call__", lambda _, *counts: seen.append(counts))
     european(**settings, progress=True)
     assert seen == sorted(seen) and (seen[0], seen[-1]) == ((0, 300_000), (300_000, 300_000))
 

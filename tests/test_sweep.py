@@ -14,7 +14,7 @@ from workloads import CASES
 
 import nablajit as nabla
 from nablajit import quant
-from nablajit.call import Call
+from nablajit.api.call import Call
 
 asian, ASIAN = CASES["asian"]
 ASIAN = ASIAN | {"steps": 12}
@@ -116,7 +116,7 @@ class TestInOneLaunch:
 
     def test_chunks_and_threads_change_no_bit(self, monkeypatch):
         expected = numbers(asian.sweep(LADDER, **ASIAN, paths=1000))
-        monkeypatch.setattr("nablajit.runtime.sweep._MOST_BYTES", 150_000)
+        monkeypatch.setattr("nablajit.runtime.engine.sweep._MOST_BYTES", 150_000)
         np.testing.assert_array_equal(numbers(asian.sweep(LADDER, **ASIAN, paths=1000, threads=1)), expected)
 
 

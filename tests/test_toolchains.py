@@ -16,12 +16,12 @@ from test_conformance import assert_agrees
 from workloads import CASES
 
 import nablajit as nabla
-from nablajit.runtime.cuda import HIPRTC_OPTIONS, CupyTarget
-from nablajit.runtime.driver import Driver
-from nablajit.runtime.glslang import compile_glsl
-from nablajit.runtime.nvrtc import compile_cuda
+from nablajit.runtime.backends.cuda import HIPRTC_OPTIONS, CupyTarget
+from nablajit.runtime.backends.driver import Driver
+from nablajit.runtime.backends.glslang import compile_glsl
+from nablajit.runtime.backends.nvrtc import compile_cuda
 from nablajit.runtime.target import Device, find_target
-from nablajit.targets.opencl import rewrite_for_opencl
+from nablajit.targets.gpu.opencl import rewrite_for_opencl
 
 
 @pytest.fixture
@@ -141,6 +141,6 @@ def test_cuda_text_runs_under_a_shim(name, precision, tmp_path, monkeypatch):
     shim.devices = lambda: [Device("shim:0", "shim", "g++", "cpu", "g++", True)]
     shim.open = lambda device: ShimDriver(tmp_path)
     monkeypatch.setattr(
-        "nablajit.specialisation.find_target", lambda each: shim if each == "shim" else find_target(each)
+        "nablajit.api.specialisation.find_target", lambda each: shim if each == "shim" else find_target(each)
     )
     assert_agrees(*CASES[name], {"target": "shim", "precision": precision}, paths=300, first_path=2**32 - 9)

@@ -10,7 +10,7 @@ from workloads import CASES
 
 import nablajit as nabla
 from nablajit.ir import functions
-from nablajit.runtime.cpu import CPU_JIT
+from nablajit.runtime.backends.cpu import CPU_JIT
 
 european, MARKET = CASES["european"]
 heston, HESTON = CASES["heston"]

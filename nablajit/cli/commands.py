@@ -13,8 +13,8 @@ from typing import Any
 
 import click
 
+from ..api.options import CHOICES
 from ..errors import DeviceError, NablaError, NablaWarning
-from ..options import CHOICES
 from ..payoff import Payoff
 from ..runtime import cache as kernels
 from ..runtime.devices import survey_targets

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from ..api.options import suggestion
 from ..errors import warn
-from ..frontend.structure import field_names, is_array, to_array
-from ..options import suggestion
+from ..frontend.inputs.structure import field_names, is_array, to_array
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 

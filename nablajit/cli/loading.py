@@ -13,8 +13,8 @@ from types import ModuleType
 
 import click
 
+from ..api.options import suggestion
 from ..errors import NablaError
-from ..options import suggestion
 from ..payoff import Payoff, jit
 
 

@@ -21,7 +21,7 @@ _PIPED_WIDTH = 200
 def _show_table(title: str, heads: Sequence[str], rows: Sequence[Any]) -> None:
     from rich.console import Console
 
-    from ..tables import make_table
+    from ..display.tables import make_table
 
     if rows:
         console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from . import arrays, calls, demands, lists, outside
-from .objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
-from .registry import METHODS
-from .structure import is_fixed
+from . import calls
+from .builtins.registry import METHODS
+from .inputs import outside
+from .inputs.structure import is_fixed
 from .trace import fail, refuse
+from .values import arrays, demands, lists
+from .values.objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
 
 _STRING_METHODS = ("lower", "upper", "strip", "startswith", "endswith", "casefold")
 

@@ -14,12 +14,14 @@ from types import FunctionType
 from typing import Any
 
 from ..ir.site import describe
-from . import attributes, expressions, indexing, lists, operators, outside, scopes, statements
-from .objects import Box, Closure, Frame, Intrinsic, Known, Partial, Record, describe_kind
-from .reads import Read
-from .source import FunctionNode, NoSource, Source, find_source
-from .structure import field_names
+from . import attributes, expressions, indexing, operators, scopes, statements
+from .inputs import outside
+from .inputs.reads import Read
+from .inputs.source import FunctionNode, NoSource, Source, find_source
+from .inputs.structure import field_names
 from .trace import LimitError, fail, refuse, trace
+from .values import lists
+from .values.objects import Box, Closure, Frame, Intrinsic, Known, Partial, Record, describe_kind
 
 DEEPEST_CALL = 40
 _CONTINUOUS = ("interpolation_cell", "poisson")  # nablajit's own routines whose comparisons add no jump

@@ -11,12 +11,12 @@ from ..ir import ops
 from ..ir.nodes import BOOL, INT, MOST_WHILE_TRIPS, TRUE, Block, If, Loop, Type, Value, literal
 from ..ir.op import match
 from ..ir.site import describe
-from . import demands
-from .aliasing import content
-from .forms import ANYTHING, Form, Slot, Tensor, form_of, holds_storage, pack_all, unify
-from .objects import Cell, Marker, Size, Unmerged
-from .scalars import minus, negation, plus, to_value
 from .trace import Dead, LimitError, Region, fail, refuse, require, restart_with, trace
+from .values import demands
+from .values.aliasing import content
+from .values.forms import ANYTHING, Form, Slot, Tensor, form_of, holds_storage, pack_all, unify
+from .values.objects import Cell, Marker, Size, Unmerged
+from .values.scalars import minus, negation, plus, to_value
 
 MOST_UNROLLED_TRIPS = 2048
 DEEPEST_REGION = 100

@@ -9,10 +9,11 @@ from functools import singledispatch
 from typing import Any
 
 from ..ir.nodes import Value
-from . import attributes, calls, control, demands, indexing, iteration, lists, operators, scopes, statements
-from .objects import Frame, Generator, Record, is_scalar
-from .scalars import negation
+from . import attributes, calls, control, indexing, iteration, operators, scopes, statements
 from .trace import fail, refuse, trace
+from .values import demands, lists
+from .values.objects import Frame, Generator, Record, is_scalar
+from .values.scalars import negation
 
 BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
 BINARY |= {ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"}

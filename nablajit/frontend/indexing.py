@@ -7,10 +7,12 @@ from typing import Any
 
 from ..ir import ops
 from ..ir.nodes import BOOL, INT, Value
-from . import arrays, attributes, calls, demands, iteration, library, lists
-from .objects import Array, Box, Iteration, List, Record, Size, describe_kind, is_scalar
-from .scalars import choose, least, minus, most, plus, times, to_value, type_of, widest
+from . import attributes, calls, iteration
+from .builtins import library
 from .trace import fail, keep_rows_apart, refuse, require, trace
+from .values import arrays, demands, lists
+from .values.objects import Array, Box, Iteration, List, Record, Size, describe_kind, is_scalar
+from .values.scalars import choose, least, minus, most, plus, times, to_value, type_of, widest
 
 _MOST_SELECTS = 8
 _OUT_OF_RANGE = "index out of range"

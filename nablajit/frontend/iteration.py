@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.nodes import Value
-from . import arrays, control, indexing, lists
-from .objects import Array, Box, Generator, Iteration, List, Record, Size, describe_kind, is_scalar
-from .scalars import most
+from . import control, indexing
 from .trace import refuse, trace
+from .values import arrays, lists
+from .values.objects import Array, Box, Generator, Iteration, List, Record, Size, describe_kind, is_scalar
+from .values.scalars import most
 
 _MOST_UNROLLED_NUMBERS = 8
 

@@ -8,8 +8,11 @@ from functools import partial
 from typing import Any
 
 from ..ir.nodes import BOOL, INT, Value
-from . import arrays, control, demands, iteration, lists, numpy_scalars, scalars
-from .objects import (
+from . import control, iteration
+from .inputs.reads import guard_identity
+from .trace import fail, refuse, require, trace
+from .values import arrays, demands, lists, numpy_scalars, scalars
+from .values.objects import (
     Array,
     Box,
     Generator,
@@ -24,8 +27,6 @@ from .objects import (
     describe_kind,
     is_scalar,
 )
-from .reads import guard_identity
-from .trace import fail, refuse, require, trace
 
 Flag = bool | Value
 

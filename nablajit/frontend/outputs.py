@@ -10,10 +10,11 @@ from typing import Any
 from ..errors import NumericalError
 from ..ir import ops
 from ..ir.nodes import F64, INT, Buffer, Space, constant
-from . import arrays, demands, lists, operators
-from .objects import Array, Box, List, Record, Scalar, describe_kind, is_scalar
-from .scalars import plus, times, to_value
+from . import operators
 from .trace import refuse, trace
+from .values import arrays, demands, lists
+from .values.objects import Array, Box, List, Record, Scalar, describe_kind, is_scalar
+from .values.scalars import plus, times, to_value
 
 OUTPUT = "result.values"
 

@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Any
 
 from ..ir.site import Site
-from . import outside
-from .objects import Cell, Frame, Marker, Maybe, Unmergeable, Unmerged
-from .reads import Read
-from .source import FunctionNode, Source
+from .inputs import outside
+from .inputs.reads import Read
+from .inputs.source import FunctionNode, Source
 from .trace import refuse, require, restart_with, trace
+from .values.objects import Cell, Frame, Marker, Maybe, Unmergeable, Unmerged
 
 
 def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:

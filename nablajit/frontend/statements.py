@@ -9,10 +9,12 @@ from functools import singledispatch
 from typing import Any
 
 from ..ir.nodes import Value
-from . import attributes, calls, control, expressions, indexing, iteration, lists, operators, outside, scopes
-from .objects import Array, Frame, Known, List, Marker, Size
-from .scalars import either, holds
+from . import attributes, calls, control, expressions, indexing, iteration, operators, scopes
+from .inputs import outside
 from .trace import fail, refuse, require, trace
+from .values import lists
+from .values.objects import Array, Frame, Known, List, Marker, Size
+from .values.scalars import either, holds
 
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Try: ("`try`", "Test the condition with `if`."),

@@ -12,9 +12,9 @@ from ..ir.builder import Builder
 from ..ir.nodes import INT, Block, Buffer, Loop, Type, Value, active_builder
 from ..ir.op import Op
 from ..ir.site import Site, describe
-from .objects import Cell, Marker, Row, Size
-from .reads import Read, Reads
-from .source import Source
+from .inputs.reads import Read, Reads
+from .inputs.source import Source
+from .values.objects import Cell, Marker, Row, Size
 
 MOST_OPERATIONS = 30_000  # in the IR, as traced
 MOST_EFFORT = 500_000  # of all attempts together: the expressions, items and operations that they visit

@@ -11,15 +11,17 @@ from typing import Any
 from ..errors import TOO_DEEP, CompileError
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from ..ir.site import describe
-from . import aliasing, calls, demands, lists, numpy_scalars, outside
-from . import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
-from . import path_functions as _path
-from .objects import Box, Frame, Record
+from . import calls
+from .builtins import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
+from .builtins import path_functions as _path
+from .inputs import outside
+from .inputs.reads import Reads
+from .inputs.source import Source
+from .inputs.structure import integer_names
 from .outputs import OUTPUT, Leaf, Several, store_outputs
-from .reads import Reads
-from .source import Source
-from .structure import integer_names
 from .trace import BadInput, Dead, Hints, LimitError, Restart, Trace
+from .values import aliasing, demands, lists, numpy_scalars
+from .values.objects import Box, Frame, Record
 
 _MOST_RESTARTS = 400
 

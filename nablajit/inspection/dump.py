@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..errors import DeviceError, warn
 from ..frontend.tracer import Traced
-from ..runtime.build import Build
-from ..runtime.dry_run import dry_run
-from ..runtime.program import Job, Program
+from ..runtime.compiling.build import Build
+from ..runtime.engine.dry_run import dry_run
+from ..runtime.engine.program import Job, Program
 from .inspection import Inspection
 
 _SUFFIXES = {"llvm": "ll", "cuda": "cu", "c": "cl", "gas": "s", "text": "txt"}

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 from ..errors import CompileError, DeviceError
 from ..frontend.tracer import Traced
 from ..lazy import lazy
-from ..runtime.build import Build
-from ..runtime.dry_run import dry_run
-from ..runtime.program import Program
+from ..runtime.compiling.build import Build
+from ..runtime.engine.dry_run import dry_run
+from ..runtime.engine.program import Program
 from ..runtime.target import Assembly
 from .listing import Listing, annotate, ir_listing
 from .statistics import describe_plan
 
 if TYPE_CHECKING:
-    from ..call import Call
+    from ..api.call import Call
 
 _PAGE_TARGETS = ("cpu-jit", "cuda", "opencl", "vulkan", "wgpu")  # rocm gets the text of cuda
 
@@ -111,6 +111,6 @@ class Inspection:
         return f"<Inspection for {self._program.target.name}, with stages {', '.join(self.stages)}>"
 
     def _repr_html_(self) -> str:
-        from ..pages import framed
+        from ..display.pages import framed
 
         return framed(self.html())

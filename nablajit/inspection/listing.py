@@ -12,8 +12,8 @@ from ..ir.dataflow import Flow, Node
 from ..ir.nodes import Function, Instruction, Space
 from ..ir.printer import format_function
 from ..ir.site import Marks, Site
-from ..passes.activity import is_smooth
-from ..passes.totals import VALUES
+from ..passes.analysis.activity import is_smooth
+from ..passes.staging.totals import VALUES
 
 _MARK = re.compile(r"(\s*(?://|;|#)) @(\d+)")
 _LEGEND = "# A * marks a value that carries a derivative from an input to a result."

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 
+from ..display.pages import make_document
 from ..frontend.tracer import Traced
-from ..pages import make_document
 from .highlighting import lexer_for
 from .listing import Listing, printable
 

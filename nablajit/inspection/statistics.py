@@ -9,10 +9,10 @@ from typing import Any
 
 from ..ir.nodes import Function, Loop, instructions, results_of, walk
 from ..ir.site import Site
-from ..passes.activity import active_values
-from ..passes.invariance import written_buffers
-from ..passes.tangent import MOST_DIRECTIONS, Span, find_spans
-from ..runtime.build import Build
+from ..passes.analysis.activity import active_values
+from ..passes.analysis.invariance import written_buffers
+from ..passes.autodiff.tangent import MOST_DIRECTIONS, Span, find_spans
+from ..runtime.compiling.build import Build
 from .listing import carriers, place_of
 
 

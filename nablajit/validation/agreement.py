@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import dotted, leaves
-from ..call import Call
+from ..api.arguments import dotted, leaves
+from ..api.call import Call
+from ..api.result import Run
 from ..errors import DeviceError
 from ..frontend.outputs import Leaf, Several
-from ..passes.decisions import path_decisions
-from ..result import Run
-from ..runtime.program import Failure
+from ..passes.analysis.decisions import path_decisions
+from ..runtime.engine.program import Failure
 from ..runtime.target import Device
 from .check import PYTHON, TARGETS, Check, worst
 

@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arguments import Input, dotted
-from ..call import Call
-from ..gammas import first_step
+from ..api.arguments import Input, dotted
+from ..api.call import Call
+from ..api.gammas import first_step
 from ..ir import ops
 from ..ir.nodes import BATCHES, instructions
-from ..passes.adjoint import derivative_name
-from ..passes.decisions import jumps
-from ..passes.totals import VALUES
+from ..passes.analysis.decisions import jumps
+from ..passes.autodiff.adjoint import derivative_name
+from ..passes.staging.totals import VALUES
+from ..runtime.engine.program import Failure, Job
+from ..runtime.engine.totals import Totals
 from ..runtime.launch import Floats
-from ..runtime.program import Failure, Job
-from ..runtime.totals import Totals
 from .check import BUMPS, Check, worst
 
 _MOST_ERRORS = 5

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from html import escape
 from typing import Any
 
-from ..pages import make_document
+from ..display.pages import make_document
 from .check import BUMPS, PYTHON, TARGETS, Check
 
 _SECTIONS = {
@@ -80,7 +80,7 @@ class Report:
     def __repr__(self) -> str:
         from rich.console import Console
 
-        from ..tables import make_table
+        from ..display.tables import make_table
 
         text = io.StringIO()
         console = Console(file=text, width=160, color_system=None, force_jupyter=False)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import dotted, leaves
-from ..call import Call
+from ..api.arguments import dotted, leaves
+from ..api.call import Call
 from ..errors import NablaWarning
 from ..frontend.outputs import Leaf, Several
 from ..runtime.devices import survey_targets

@@ -1,0 +1,172 @@
+"""Walks a call's arguments: to choose and shape their Greeks, and to copy them for plain Python."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..frontend.inputs.structure import (
+    field_names,
+    integer_names,
+    is_array,
+    is_number,
+    is_on_device,
+    is_pandas,
+    rebuild,
+    to_array,
+)
+from ..frontend.tracer import Inputs, Path
+from ..ir.nodes import BOOL, F64, INT
+from .options import suggestion
+
+_DEEPEST = 64
+
+
+@dataclass(slots=True)
+class Input:
+    """A number or array that has a Greek. It has no `parameter` if the payoff never reads it."""
+
+    path: Path
+    parameter: str | None
+    shape: tuple[int, ...] = ()
+    axes: tuple[Any, ...] = ()  # the labels of a Series or DataFrame
+    name: Any = None  # of a Series
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(slots=True)
+class Container:
+    cls: type
+    parts: dict[Any, Input | Container | None]
+
+
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
+def is_beyond(thing: Any, within: tuple[Any, ...]) -> bool:
+    """Whether a container is within itself, or too many others. It is then followed only as far as it is read."""
+    return len(within) >= _DEEPEST or any(thing is outer for outer in within)
+
+
+def _is_followed(thing: Any, within: tuple[Any, ...], inputs: Inputs, path: Path) -> bool:
+    return not is_beyond(thing, within) or any(read[: len(path)] == path for read in inputs)
+
+
+def parts_of(thing: Any) -> tuple[type, Mapping[Any, Any]] | None:
+    cls = type(thing)
+    if (names := field_names(cls)) is not None:
+        return cls, {name: getattr(thing, name, None) for name in names}
+    if isinstance(thing, Mapping):
+        return dict, thing
+    return (
+        (list if isinstance(thing, list) else tuple, dict(enumerate(thing)))
+        if isinstance(thing, list | tuple)
+        else None
+    )
+
+
+def assemble(cls: type, parts: dict[Any, Any]) -> Any:
+    return parts if cls is dict else cls(parts.values()) if cls in (list, tuple) else rebuild(cls, parts)
+
+
+def is_selected(path: Path, greeks: bool | tuple[str, ...]) -> bool:
+    if isinstance(greeks, bool):
+        return greeks
+    return any(dotted(path[:length]) in greeks for length in range(1, len(path) + 1))
+
+
+def greek_inputs(
+    parts: Mapping[Any, Any],
+    integers: frozenset[str],
+    inputs: Inputs,
+    greeks: bool | tuple[str, ...],
+    path: Path = (),
+    within: tuple[Any, ...] = (),
+) -> dict[Any, Input | Container | None]:
+    """The structure of the arguments, with None wherever there is no Greek."""
+    found: dict[Any, Input | Container | None] = dict.fromkeys(parts)
+    for key, thing in parts.items():
+        here = (*path, key)
+        parameter, type = inputs.get(here, (None, INT if key in integers else F64))
+        if type and (is_number(thing) or is_array(thing)):
+            if type is F64 and is_selected(here, greeks):
+                found[key] = Input(here, parameter) if is_number(thing) else _array_input(thing, here, parameter)
+        elif (inner := parts_of(thing)) and _is_followed(thing, within, inputs, here):
+            annotated = frozenset[str]() if inner[0] in (dict, list, tuple) else integer_names(inner[0])
+            members = greek_inputs(inner[1], annotated, inputs, greeks, here, (*within, thing))
+            found[key] = Container(inner[0], members) if any(members.values()) else None
+    return found
+
+
+def _array_input(thing: Any, path: Path, parameter: str | None) -> Input | None:
+    try:
+        array = to_array(thing)
+    except ValueError:
+        return None  # the payoff does not read it, or tracing would have refused it
+    if array.dtype.kind == "b":
+        return None
+    if is_pandas(thing) and hasattr(thing, "axes"):
+        return Input(path, parameter, array.shape, tuple(thing.axes), thing.name if array.ndim == 1 else None)
+    return Input(path, parameter, array.shape)
+
+
+def leaves(parts: Mapping[Any, Input | Container | None]) -> Iterator[Input]:
+    for part in parts.values():
+        if isinstance(part, Container):
+            yield from leaves(part.parts)
+        elif part:
+            yield part
+
+
+def require_known_names(
+    option: str, names: tuple[str, ...], arguments: Mapping[str, Any], integers: frozenset[str], inputs: Inputs
+) -> None:
+    paths = [leaf.path for leaf in leaves(greek_inputs(arguments, integers, inputs, True))]
+    known = dict.fromkeys(dotted(path[:length]) for path in paths for length in range(1, len(path) + 1))
+    for name in names:
+        if name not in known:
+            exists = name in arguments or name in map(dotted, inputs)
+            reason = "is an integer or is fixed at compile time, so it has no Greek." if exists else "is not an input."
+            hint = "" if exists else suggestion(name, known)
+            raise ValueError(
+                f"{name!r} in {option}=[...] {reason}{hint} The inputs with Greeks are: {', '.join(known)}"
+            )
+
+
+def map_inputs(part: Input | Container | None, function: Callable[[Input], Any]) -> Any:
+    if isinstance(part, Container):
+        return assemble(part.cls, {key: map_inputs(member, function) for key, member in part.parts.items()})
+    return part and function(part)
+
+
+def plain_copy(thing: Any, inputs: Inputs, path: Path, within: tuple[Any, ...] = ()) -> Any:
+    """An argument as plain Python gets it: a fresh copy, with reals as floats and pandas objects as arrays."""
+    if path in inputs and (type := inputs[path][1]):
+        return _converted(thing, {F64: float, INT: int, BOOL: bool}[type])
+    if is_pandas(thing) or is_on_device(thing):
+        return np.array(to_array(thing) if is_on_device(thing) else thing)
+    inner = None if is_array(thing) and path not in inputs else parts_of(thing)
+    if inner is None or not _is_followed(thing, within, inputs, path):
+        return copy.deepcopy(thing) if is_array(thing) else thing
+    within = (*within, thing)
+    made = assemble(inner[0], {key: plain_copy(part, inputs, (*path, key), within) for key, part in inner[1].items()})
+    if hasattr(made, "__dict__"):
+        stale = {name for name in vars(thing) if isinstance(getattr(inner[0], name, None), cached_property)}
+        vars(made).update({name: extra for name, extra in vars(thing).items() if name not in stale | set(inner[1])})
+    return made
+
+
+def _converted(thing: Any, kind: type) -> Any:
+    if type(thing) in (list, tuple):
+        return type(thing)(_converted(item, kind) for item in thing)
+    return np.array(to_array(thing), dtype=kind) if is_array(thing) else kind(thing)

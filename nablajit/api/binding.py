@@ -1,0 +1,56 @@
+"""Sorts a call's arguments into the payoff's inputs and the options."""
+
+from __future__ import annotations
+
+import inspect
+from types import FunctionType
+from typing import Any
+
+from ..runtime.target import is_target
+from .options import CHOICES, DEFAULTS, suggestion
+
+
+class Binder:
+    def __init__(self, function: FunctionType) -> None:
+        self.name, self.defaults = function.__name__, function.__defaults__
+        self.signature = inspect.signature(function, follow_wrapped=False)
+        parameters = self.signature.parameters
+        self.options, self.shadowed = DEFAULTS.keys() - parameters.keys(), DEFAULTS.keys() & parameters.keys()
+        self.is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
+        self.template = {name: each.default for name, each in parameters.items()}
+        # For each number of positional arguments: the names that a call must give, and those that it may.
+        names = list(parameters)
+        self.keywords = [
+            ({name for name in names[count:] if self.template[name] is inspect.Parameter.empty}, set(names[count:]))
+            for count in range(len(names) + 1 if self.is_plain else 0)
+        ]
+
+    def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The payoff's arguments by name, and the options."""
+        options = {name: keywords.pop(name) for name in self.options.intersection(keywords)}
+        for name in self.shadowed.intersection(keywords):
+            self.refuse_option(name, keywords[name])
+        if len(arguments) < len(self.keywords):  # the usual call, which `inspect` binds slowly
+            required, allowed = self.keywords[len(arguments)]
+            if required <= keywords.keys() <= allowed:
+                return {**self.template, **dict(zip(self.template, arguments)), **keywords}, options
+        try:
+            bound = self.signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            parameters = self.signature.parameters
+            takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+            for name in () if takes_any else keywords.keys() - parameters.keys():
+                hint = suggestion(name, [*parameters, *DEFAULTS])
+                raise TypeError(f"{name!r} is neither an input of {self.name}() nor an option.{hint}") from None
+            raise TypeError(f"{self.name}(): {error}") from None
+        bound.apply_defaults()
+        return bound.arguments, options
+
+    def refuse_option(self, name: str, value: Any) -> None:
+        if isinstance(value, str) and (
+            is_target(value) if name == "target" else name == "precision" and value in CHOICES[name]
+        ):
+            raise TypeError(
+                f"{name}={value!r} goes to {self.name}()'s own parameter `{name}`. "
+                f"To set the option, call {self.name}.options({name}={value!r})(...)."
+            )

@@ -1,0 +1,309 @@
+"""What a call returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..frontend.inputs.structure import field_names
+from ..frontend.outputs import Leaf, Several
+from ..lazy import lazy
+from ..runtime.launch import Floats
+from .arguments import Container, Input, dotted, leaves, map_inputs
+from .derivatives import Derivatives, Known
+
+_MOST_PRINTED_ELEMENTS = 4
+_COLUMNS = ["scenario", "output", "input", "index", "by", "value", "stderr"]
+
+
+@dataclass(slots=True)
+class Run:
+    """The facts and numbers of one call, for all its outputs."""
+
+    paths: int
+    seed: int
+    device: str
+    precision: str
+    seconds: float
+    values: Floats
+    errors: Floats
+    inputs: dict[Any, Input | Container | None]
+    twice: dict[Any, Input | Container | None]  # those that the Greeks are differentiated by
+    # From whether the standard errors are wanted, and one input or two: flat, as [output, element of each input].
+    derivatives: Derivatives | Known
+    scenarios: Sequence[Any] | None = None  # the labels of a sweep's rows, which are then every array's first axis
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return () if self.scenarios is None else (len(self.scenarios),)
+
+
+class Greeks(dict[str, Any]):
+    """Greeks by input name. A dotted name, such as "market.vol", reaches into a record."""
+
+    def __missing__(self, name: str) -> Any:
+        head, _, rest = name.partition(".") if isinstance(name, str) else (name, "", "")
+        if not rest or head not in self.keys():
+            raise KeyError(f"{name!r} has no Greek. These inputs do: {', '.join(self) or 'none'}")
+        found = self[head]
+        for key in rest.split("."):
+            if key in (field_names(type(found)) or ()):
+                found = getattr(found, key)
+            elif isinstance(found, list | tuple) and key.isdecimal() and int(key) < len(found):
+                found = found[int(key)]
+            elif isinstance(found, dict) and key in found:
+                found = found[key]
+            else:
+                raise KeyError(name)
+        return found
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.get(name) is not None
+
+
+class _Facts:
+    def __init__(self, run: Run, output: Leaf | Several) -> None:
+        self._run, self._output = run, output
+        self.paths, self.seed, self.device = run.paths, run.seed, run.device
+        self.precision, self.seconds = run.precision, run.seconds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ..pickling import reduce_result
+
+        return reduce_result(self._run, self._output)
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        raise NotImplementedError
+
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        raise NotImplementedError
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each number. What does not apply to a row is missing from it."""
+        import pandas
+
+        frame = pandas.DataFrame(list(self._records(())), columns=_COLUMNS, dtype=object)
+        return frame.astype({"value": float, "stderr": float})
+
+    def _cells(self) -> list[tuple[str, str, str]]:
+        return [(label, f"{value:.7g}", f"{error:.2g}") for label, value, error in self._rows()]
+
+    def _footer(self) -> str:
+        paths = f"{self.paths:,} path{'s' * (self.paths != 1)}"
+        paths = f"{len(self._run.scenarios):,} scenarios of {paths}" if self._run.scenarios else paths
+        return f"{paths}, seed {self.seed}, {self.device}, {self.precision}, {self.seconds:.3g} s"
+
+    def _facts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("paths", "seed", "device", "precision", "seconds")}
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        labels, values = (max(len(row[column]) for row in cells) for column in (0, 1))
+        return "\n".join([*(f"{a:<{labels}}  {b:>{values}}  +- {c}" for a, b, c in cells), self._footer()])
+
+    def _repr_html_(self) -> str:
+        import html
+
+        rows = "".join(f"<tr><th>{html.escape(a)}</th><td>{b}</td><td>{c}</td></tr>" for a, b, c in self._cells())
+        head = "<tr><th></th><th>estimate</th><th>stderr</th></tr>"
+        return f"<table><caption>{html.escape(self._footer())}</caption>{head}{rows}</table>"
+
+
+class Result(_Facts):
+    """The mean of one output over the paths, its Greeks, and the standard error of each."""
+
+    _output: Leaf
+
+    def __init__(self, run: Run, output: Leaf) -> None:
+        super().__init__(run, output)
+        self._shape = (*run.rows, *output.shape)
+        self.value: Any = (
+            _shaped(run.values[..., output.span], self._shape) if self._shape else run.values.item(output.start)
+        )
+        self.stderr: Any = (
+            _shaped(run.errors[..., output.span], self._shape) if self._shape else run.errors.item(output.start)
+        )
+
+    def _numbers(self, which: int, *sources: Input) -> Any:
+        flat = self._run.derivatives(which, *sources).reshape(*self._run.values.shape, -1)
+        return _shaped(flat[..., self._output.span, :], sum((source.shape for source in sources), self._shape))
+
+    def _collect(self, which: int, *by: Input) -> Greeks:
+        def labelled(source: Input) -> Any:
+            if not (by or source.shape or self._shape):  # the usual case, kept quick
+                return self._run.derivatives(which, source).item(self._output.start)
+            return _with_labels(self._numbers(which, *by, source), *by, source)
+
+        return _by_name(self._run.inputs, labelled)
+
+    @lazy
+    def greeks(self) -> Greeks:
+        return self._collect(0)
+
+    @lazy
+    def greeks_stderr(self) -> Greeks:
+        return self._collect(1)
+
+    @lazy
+    def gammas(self) -> Greeks:
+        return _by_name(self._run.twice, partial(self._collect, 0))
+
+    @lazy
+    def gammas_stderr(self) -> Greeks:
+        return _by_name(self._run.twice, partial(self._collect, 1))
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain numbers, lists and dicts, ready for JSON. A standard error that is NaN becomes None."""
+
+        def greeks(which: int, *by: Input) -> Any:
+            return _plain(self._run.inputs, lambda each: _listed(self._numbers(which, *by, each)))
+
+        numbers = {"value": _listed(self.value), "stderr": _listed(self.stderr)}
+        numbers |= {"greeks": greeks(0), "greeks_stderr": greeks(1)}
+        if self._run.twice:
+            numbers["gammas"], numbers["gammas_stderr"] = (_plain(self._run.twice, partial(greeks, k)) for k in (0, 1))
+        return numbers | self._facts()
+
+    def _entries(self) -> Iterator[tuple[tuple[Input, ...], Any, Any]]:
+        """The value, the Greeks and the gammas: the inputs that each is a derivative by, its numbers and errors."""
+        yield (), self.value, self.stderr
+        for by in ((), *((each,) for each in leaves(self._run.twice))):
+            for each in leaves(self._run.inputs):
+                yield (*by, each), self._numbers(0, *by, each), self._numbers(1, *by, each)
+
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        outputs = [_element_name(output, index) for index in np.ndindex(self._output.shape)]
+        for sources, values, errors in self._entries():
+            bys = [_element_name((dotted(by.path),), index) for by in sources[:-1] for index in _indexes(by)] or [None]
+            name = dotted(sources[-1].path) if sources else None
+            indexes = [_element_name((), index) for index in _indexes(sources[-1])] if sources else [None]
+            labels = product(self._run.scenarios or [None], outputs, bys, indexes)
+            for (scenario, own, by, index), value, error in zip(
+                labels, np.ravel(values).tolist(), np.ravel(errors).tolist()
+            ):
+                yield scenario, own, name, index, by, value, error
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        for sources, values, errors in self._entries():
+            names = " ".join(f"d {dotted(source.path)}" for source in sources)
+            label = f"d{'2' * (len(sources) - 1)}/{names}" if sources else "value"
+            size = np.size(values)
+            for position, index in zip(range(_MOST_PRINTED_ELEMENTS), np.ndindex(np.shape(values))):
+                more = f" (of {size:,})" if position == _MOST_PRINTED_ELEMENTS - 1 < size - 1 else ""
+                yield (
+                    f"{label}{list(index) if index else ''}{more}",
+                    np.asarray(values)[index],
+                    np.asarray(errors)[index],
+                )
+
+
+class Results(_Facts):
+    """One result for each output, from the same paths. It is indexed like the payoff's own tuple, dict or record."""
+
+    def __init__(self, run: Run, outputs: Several) -> None:
+        super().__init__(run, outputs)
+        self._parts = {key: results_of(run, part) for key, part in outputs.parts.items()}
+        self._is_dict = outputs.cls is dict
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | slice) and not self._is_dict:
+            return tuple(self._parts.values())[key]
+        return self._parts[key]
+
+    def __getattr__(self, name: str) -> Any:
+        parts = vars(self).get("_parts", {})
+        if name not in parts:
+            raise AttributeError(f"This payoff has several outputs, {list(parts)}. Choose one, as in r[...].{name}")
+        return parts[name]
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._parts if self._is_dict else self._parts.values())
+
+    def keys(self) -> Any:
+        return self._parts.keys()
+
+    def values(self) -> Any:
+        return self._parts.values()
+
+    def items(self) -> Any:
+        return self._parts.items()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {str(key): part.to_dict() for key, part in self._parts.items()}
+
+    def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        return (record for key, part in self._parts.items() for record in part._records((*output, key)))
+
+    def _rows(self) -> Iterator[tuple[Any, ...]]:
+        return ((f"{key}: {label}", *numbers) for key, part in self._parts.items() for label, *numbers in part._rows())
+
+
+def results_of(run: Run, outputs: Leaf | Several) -> Any:
+    return Result(run, outputs) if isinstance(outputs, Leaf) else Results(run, outputs)
+
+
+def _indexes(source: Input) -> Iterator[tuple[Any, ...]]:
+    """Of each element: its labels, or else its position."""
+    return product(*(source.axes or map(range, source.shape)))
+
+
+def _element_name(path: tuple[Any, ...], index: tuple[Any, ...]) -> Any:
+    """A lone key or index stands for itself, and anything more becomes text, such as "strip[2]"."""
+    if path and len(path) + len(index) > 1:
+        return dotted(path) + (f"[{', '.join(map(str, index))}]" if index else "")
+    parts = path or index
+    return parts[0] if len(parts) == 1 else parts or None
+
+
+def _shaped(flat: Floats, shape: tuple[int, ...]) -> Any:
+    return flat.reshape(shape).copy() if shape else flat.item()
+
+
+def _listed(numbers: Any) -> Any:
+    if isinstance(numbers, float):
+        return None if math.isnan(numbers) else numbers
+    return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
+
+
+def _by_name(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> Greeks:
+    return Greeks({name: map_inputs(part, function) for name, part in inputs.items() if part})
+
+
+def _plain(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> dict[str, Any]:
+    def convert(part: Input | Container | None) -> Any:
+        if not isinstance(part, Container):
+            return part and function(part)
+        members = {str(key): convert(member) for key, member in part.parts.items()}
+        return list(members.values()) if part.cls in (list, tuple) else members
+
+    return {name: convert(part) for name, part in inputs.items() if part}
+
+
+def _with_labels(numbers: Any, *sources: Input) -> Any:
+    """The labels of the inputs go on the last axes."""
+    axes = [axis for source in sources for axis in source.axes]
+    if not axes or numbers.ndim > 2 or (sources[-1].shape and not sources[-1].axes):
+        return numbers
+    import pandas
+
+    if numbers.ndim == 1:
+        return pandas.Series(numbers, index=axes[0], name=sources[-1].name)
+    return pandas.DataFrame(numbers, *axes) if len(axes) == 2 else pandas.DataFrame(numbers, columns=axes[0])

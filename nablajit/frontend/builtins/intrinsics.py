@@ -1,0 +1,165 @@
+"""The functions that nablajit gives a payoff, as plain Python runs them. The compiler knows them by identity."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...errors import NablaError
+from ...ir import functions
+from ...ir.op import Op
+from ...ir.philox import draw_block
+from . import library
+
+
+@dataclass
+class PlainPath:
+    """What plain Python needs to follow one path."""
+
+    seed: int
+    number: int
+    first_draws: Sequence[Sequence[float]] = ((), ())  # of each kind, if they come from a Sobol point
+    decide: Callable[[Any], bool] | None = None  # from the payout and the state, at each `exercise` in turn
+    drawn: list[int] = field(default_factory=lambda: [0, 0])
+    blocks: dict[int, tuple[int, list[float]]] = field(default_factory=dict)  # the latest of each kind
+
+    def next_draw(self, kind: int) -> float:
+        number = self.drawn[kind]
+        self.drawn[kind] += 1
+        if number < len(self.first_draws[kind]):
+            return float(self.first_draws[kind][number])
+        block, position = divmod(number, 4)
+        if self.blocks.get(kind, (None,))[0] != block:
+            self.blocks[kind] = block, draw_block(kind, block, self.seed, self.number).tolist()
+        return self.blocks[kind][1][position]
+
+
+_path: ContextVar[PlainPath | None] = ContextVar("path", default=None)
+
+
+@contextmanager
+def on_path(path: PlainPath) -> Iterator[None]:
+    token = _path.set(path)
+    try:
+        yield
+    finally:
+        _path.reset(token)
+
+
+def is_on_path() -> bool:
+    return _path.get() is not None
+
+
+def _current(name: str) -> PlainPath:
+    path = _path.get()
+    if path is None:
+        raise NablaError(
+            f"nabla.{name}() was called outside a payoff, where there is no path.\n"
+            "  Put @nabla.jit on the function. To run one path as plain Python, call its .replay(..., path=0)."
+        )
+    return path
+
+
+def _draw(name: str, kind: int, size: Any) -> Any:
+    path = _current(name)
+    if size is None:
+        return path.next_draw(kind)
+    return np.array([path.next_draw(kind) for _ in range(np.prod(size, dtype=int))]).reshape(size)
+
+
+def normal(size: int | tuple[int, ...] | None = None) -> Any:
+    """The path's next standard normal draw, or an array of the next ones."""
+    return _draw("normal", 0, size)
+
+
+def uniform(size: int | tuple[int, ...] | None = None) -> Any:
+    """The path's next draw from (0, 1), or an array of the next ones."""
+    return _draw("uniform", 1, size)
+
+
+def poisson(mean: Any) -> int:
+    """A Poisson count, by inverting one uniform."""
+    if mean < 0:
+        raise ValueError("the mean of nabla.poisson is negative")
+    # Terms go by their logarithm, as the first ones underflow when the mean is large.
+    draw, count, log_term = uniform(), 0, -mean
+    total = math.exp(log_term)
+    while draw > total:
+        count += 1
+        log_term += math.log(mean / count)
+        term = math.exp(log_term)
+        if count > mean and total + term == total:
+            break  # rounding has left the total short of 1
+        total += term
+    return poisson_count(count, mean)
+
+
+def poisson_count(count: int, mean: Any) -> int:
+    """Tells the compiler which mean a count has, for the Greeks."""
+    return count
+
+
+def path_index() -> int:
+    """The path's number. Index an array input with it to bring your own scenarios."""
+    return _current("path_index").number
+
+
+def exercise(payout: Any, state: Any) -> bool:
+    """Whether to stop now, and so return `payout`, by a rule that regresses what going on gains on `state`."""
+    decide = _current("exercise").decide
+    if decide is None:
+        raise NablaError("nabla.exercise() has no rule, since this payoff does not compile. Call it to see why.")
+    return decide(np.array([payout, *_flat(state)], dtype=np.float64))
+
+
+def _flat(state: Any) -> list[Any]:
+    return [each for item in state for each in _flat(item)] if np.iterable(state) else [state]
+
+
+def _apply(op: Op, x: Any) -> Any:
+    assert op.evaluate
+    with np.errstate(all="ignore"):
+        return op.evaluate(np.asarray(x, dtype=np.float64)[()])
+
+
+def norm_cdf(x: Any) -> Any:
+    """The standard normal distribution function."""
+    return _apply(functions.NORM_CDF, x)
+
+
+def norm_pdf(x: Any) -> Any:
+    """The standard normal density."""
+    return _apply(functions.NORM_PDF, x)
+
+
+def norm_ppf(p: Any) -> Any:
+    """The inverse of `norm_cdf`."""
+    return _apply(functions.NORM_PPF, p)
+
+
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x)), with no overflow."""
+    return _apply(functions.SIGMOID, x)
+
+
+def softplus(x: Any) -> Any:
+    """log(1 + exp(x)), with no overflow."""
+    return _apply(functions.SOFTPLUS, x)
+
+
+def interp2(x: Any, y: Any, xs: Any, ys: Any, table: Any) -> Any:
+    """Bilinear interpolation of `table[i, j]`, the value at `(xs[i], ys[j])`. It is flat outside the grid."""
+    grids = [np.asarray(each, dtype=np.float64) for each in (xs, ys, table)]
+    library.require_table(*grids)
+    return np.vectorize(lambda a, b: library.interpolate_table(a, b, *grids), otypes=[np.float64])(x, y)[()]
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, with no derivative."""
+    return np.array(x) if isinstance(x, np.ndarray | list | tuple) else x

@@ -1,0 +1,105 @@
+"""Sorting, searching and interpolation in a payoff. Their algorithms are in `library.py`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...ir.nodes import F64
+from .. import calls, control, indexing, operators, scopes
+from ..trace import keep_rows_apart, refuse, require
+from ..values import arrays, demands, lists, scalars
+from ..values.objects import Array, List
+from . import library
+from .numpy_functions import ARRAY_METHODS, also_method, elementwise, flip, to_array, to_vector
+from .numpy_reductions import along, in_place_along
+from .registry import METHODS, register
+
+_MOST_SORTED_OBJECTS = 24
+
+
+def _sort_in_place(a: Array, axis: Any = -1) -> None:
+    arrays.require_writable(a)
+    length = a.shape[arrays.axis_number(axis, len(a.shape))]
+    in_place_along(library.sort_few if isinstance(length, int) and length <= 8 else library.sort_many, a, axis)
+
+
+ARRAY_METHODS["sort"] = _sort_in_place
+
+
+@register(np.sort)
+def sort(a: Any, axis: Any = -1) -> Array:
+    made = arrays.copy(to_array(a))
+    _sort_in_place(made, axis)
+    return made
+
+
+def _sort_list(items: Any, *, key: Any = None, reverse: Any = False) -> None:
+    reverse = demands.known(reverse, "`reverse`")
+    numbers = len(items.shape) == 1 if isinstance(items, Array) else lists.holds_numbers(items)
+    if key is not None or not numbers:
+        _sort_objects(lists.changeable(items), key, reverse)
+        return
+    ordered = flip(sort(items)) if reverse else sort(items)
+    if isinstance(items, List) and not items.buffer:
+        lists.replace_items(items, lists.items_of(replace(ordered, kind="list")))
+    else:
+        arrays.assign(arrays.as_array(items), ordered)
+
+
+def _sort_objects(items: List, key: Any, reverse: bool) -> None:
+    """Exchanges neighbours, so it is stable like Python's, in a network of fixed size."""
+    keep_rows_apart(items.buffer)
+    pairs = [(each if key is None else calls.call(key, (each,), {}), each) for each in lists.items_of(items)]
+    if len(pairs) > _MOST_SORTED_OBJECTS:
+        refuse(f"Only {_MOST_SORTED_OBJECTS} items can be sorted by a key, or as tuples", "Use np.argsort.")
+    for sweep in range(len(pairs)):
+        for i in range(sweep % 2, len(pairs) - 1, 2):
+            a, b = pairs[i : i + 2]
+            wrong = operators.truth(operators.compare("lt", *((a[0], b[0]) if reverse else (b[0], a[0]))))
+            pairs[i : i + 2] = scopes.usable(
+                control.choose(wrong, lambda: (b, a), lambda: (a, b)), "An item of this list"
+            )
+    for position, (_, each) in enumerate(pairs):
+        indexing.set_item(items, position, each)
+
+
+METHODS["list"]["sort"] = _sort_list
+
+
+@register(sorted)
+def _sorted(things: Any, /, *, key: Any = None, reverse: Any = False) -> List:
+    made = lists.collect(things)
+    _sort_list(made, key=key, reverse=reverse)
+    return made
+
+
+also_method(np.argsort)(lambda a: calls.call_library(library.sorting_order, to_vector(a)))
+register(np.median)(lambda a, axis=None: along(lambda line: calls.call_library(library.median, line), a, axis))
+
+
+@also_method(np.searchsorted)
+def _search_sorted(a: Any, v: Any, side: Any = "left") -> Any:
+    grid = to_vector(a)
+    require(side in ("left", "right"), ValueError, "side must be 'left' or 'right'")
+    calls.call_library(library.require_sorted, grid)
+    return elementwise(lambda x: calls.call_library(library.count_below, grid, x, side == "right"), v)
+
+
+@register(np.interp)
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    grid, values = to_vector(xp), to_vector(fp)
+    arrays.agree(grid.shape[0], values.shape[0], "fp and xp are not of the same length")
+    calls.call_library(library.require_sorted, grid)
+    return elementwise(
+        lambda point: scalars.cast(calls.call_library(library.interpolate, point, grid, values, left, right), F64), x
+    )
+
+
+@register("nablajit:interp2")
+def _interp2(x: Any, y: Any, xs: Any, ys: Any, table: Any) -> Any:
+    rows, columns, values = to_vector(xs), to_vector(ys), to_array(table)
+    calls.call_library(library.require_table, rows, columns, values)
+    return elementwise(lambda a, b: calls.call_library(library.interpolate_table, a, b, rows, columns, values), x, y)

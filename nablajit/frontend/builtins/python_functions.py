@@ -1,0 +1,289 @@
+"""Python's builtins, as a payoff sees them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ...ir import ops
+from ...ir.nodes import BOOL, F64, Value
+from ...ir.op import Op
+from .. import attributes, calls, control, indexing, iteration, operators
+from ..inputs.structure import is_fixed
+from ..trace import refuse, require, trace
+from ..values import arrays, demands, lists, scalars
+from ..values.numpy_scalars import from_python, round_to_digits
+from ..values.objects import (
+    Array,
+    Box,
+    Generator,
+    Iteration,
+    List,
+    Maybe,
+    Record,
+    Scalar,
+    Size,
+    describe_kind,
+    is_scalar,
+)
+from ..values.scalars import least, minus, most, plus, times
+from .math_functions import number
+from .registry import METHODS, register
+
+_MISSING: Any = object()
+
+# Numbers
+
+
+@register(float)
+def _float(x: Any = 0.0, /) -> Scalar:
+    if isinstance(x, str) and x.lower().lstrip("+-") in ("inf", "infinity", "nan"):
+        return float(x)
+    return from_python(ops.CONVERT(x, type=F64)) if isinstance(number(x), Value) else scalars.to_real(x)
+
+
+@register(int)
+def _int(x: Any = 0, /) -> Size:
+    return from_python(scalars.to_integer(number(x)))  # type: ignore[no-any-return]
+
+
+@register(bool)
+def _bool(x: Any = False, /) -> Any:
+    flag = operators.truth(x)
+    return from_python(ops.CONVERT(flag, type=BOOL)) if isinstance(flag, Value) else flag
+
+
+@register(round)
+def _round(x: Any, ndigits: Any = None) -> Scalar:
+    if ndigits is None:
+        return scalars.to_integer(number(x), ops.RINT)
+    return round_to_digits(number(x), demands.known(demands.integer(ndigits), "The number of digits"))
+
+
+@register(abs)
+def _abs(x: Any, /) -> Any:
+    return arrays.elementwise(scalars.absolute, x) if isinstance(x, Array) else scalars.absolute(number(x))
+
+
+register(pow)(lambda base, exp: operators.binary("pow", base, exp))
+register(divmod)(lambda a, b, /: (operators.binary("floordiv", a, b), operators.binary("mod", a, b)))
+register(str)(
+    lambda thing, /: thing if isinstance(thing, str) else str(demands.known(number(thing), "A number in a string"))
+)
+register(print, breakpoint)(lambda *_, **__: refuse("print() and breakpoint() work only in .replay()"))
+
+
+# Sequences
+
+
+def _accumulate(name: str, things: Any, start: Any) -> Any:
+    current = trace()
+    total = current.cell(start, "total")
+
+    def add(item: Any) -> None:
+        control.assign(total, operators.binary(name, operators.present(current.state[total]), operators.present(item)))
+
+    iteration.iterate(things, add)
+    return current.state.pop(total)
+
+
+def _extreme(op: Op, *things: Any, default: Any = _MISSING, key: Any = None) -> Any:
+    current = trace()
+    if key is None and len(things) > 1:
+        return reduce(partial(scalars.extreme, op), map(number, things))
+    best = current.cell(None, op.name)
+
+    def consider(item: Any) -> None:
+        score, held = (
+            number(operators.present(item if key is None else calls.call(key, (item,), {}))),
+            current.state[best],
+        )
+
+        def against(rival: Any) -> Any:
+            if key is None:
+                return (scalars.extreme(op, rival[0], score),)
+            wins: Any = scalars.binary("lt" if op is ops.MIN else "gt", score, rival[0])
+            return control.choose(wins, lambda: (score, item), lambda: rival)
+
+        first = (score,) if key is None else (score, item)
+        if isinstance(held, Maybe):
+            control.assign(best, control.choose(held.present, lambda: against(held.value), lambda: first))
+        else:
+            control.assign(best, first if held is None else against(held))
+
+    iteration.iterate(things[0] if len(things) == 1 else things, consider)
+    found = current.state.pop(best)
+    exists = found.present if isinstance(found, Maybe) else found is not None
+    found = found.value if isinstance(found, Maybe) else found
+    if default is not _MISSING:
+        return control.choose(exists, lambda: found[-1], lambda: default)
+    require(exists, ValueError, f"{op.name}() of an empty sequence")
+    return found[-1]
+
+
+def _builtin_extreme(op: Op) -> Callable[..., Any]:
+    return lambda first, /, *others, default=_MISSING, key=None: _extreme(op, first, *others, default=default, key=key)
+
+
+register(min)(_builtin_extreme(ops.MIN))
+register(max)(_builtin_extreme(ops.MAX))
+register(sum)(lambda things, /, start=0: _accumulate("add", things, start))
+register(any)(lambda things, /: operators.any_item(things, lambda item: item))
+register(all)(
+    lambda things, /: scalars.negation(operators.any_item(things, lambda item: scalars.negation(operators.truth(item))))
+)
+register(math.prod)(lambda things, /, *, start=1: _accumulate("mul", things, start))
+register(math.fsum)(lambda things, /: _accumulate("add", things, 0.0))
+register(len)(lambda things, /: iteration.length_of(things))
+register(list)(lambda things=(), /: lists.collect(things))
+register(dataclasses.replace)(attributes.replaced)
+
+
+@register(tuple)
+def _tuple(things: Any = (), /) -> Any:
+    made = lists.collect(things)
+    return dataclasses.replace(lists.view(made), kind="tuple") if made.buffer else lists.items_of(made)
+
+
+def _dict_view(mapping: Any, pick: Callable[[Any, Any], Any]) -> Iteration:
+    """Like Python's, it shows the dict as it is when each item is read."""
+    keys = tuple(lists.record_of(mapping).fields)
+
+    def item(index: Size) -> Any:
+        fields, key = lists.record_of(mapping).fields, keys[demands.known(index, "A position in a dict")]
+        if len(fields) != len(keys):
+            refuse("This dict has gained a key since its view was made", "Make the view again.")
+        return pick(key, fields[key])
+
+    return Iteration(len(keys), item, unroll=True, sources=(mapping,))
+
+
+def _get_or_default(mapping: Any, key: Any, default: Any = None) -> Any:
+    fields, key = lists.record_of(mapping).fields, indexing.dict_key(key)
+    return fields[key] if key in fields else default  # noqa: SIM401  (an input's `in` records a guard)
+
+
+METHODS["list"] |= {"append": lists.append, "extend": lists.extend, "pop": lists.pop, "copy": lists.collect}
+METHODS["number"] |= {"item": lambda x: from_python(ops.CONVERT(x, type=x.type)) if isinstance(x, Value) else x}
+METHODS["dict"] |= {
+    "keys": lambda mapping: _dict_view(mapping, lambda key, _: key),
+    "values": lambda mapping: _dict_view(mapping, lambda _, item: item),
+    "items": lambda mapping: _dict_view(mapping, lambda key, item: (key, item)),
+    "copy": lambda mapping: lists.make_box(Record(None, dict(lists.record_of(mapping).fields))),
+    "get": _get_or_default,
+}
+
+
+@register(dict)
+def _dict(source: Any = (), /, **fields: Any) -> Box:
+    pairs = (
+        calls.keywords_of(source).items()
+        if isinstance(source, Record | Box)
+        else map(lists.items_of, lists.items_of(source))
+    )
+    return lists.make_box(Record(None, {indexing.dict_key(key): item for key, item in pairs} | fields))
+
+
+@register(isinstance)
+def _is_instance(thing: Any, classes: Any, /) -> bool:
+    wanted = tuple(map(operators.python_object, classes if isinstance(classes, tuple) else (classes,)))
+    if not all(isinstance(each, type) for each in wanted):
+        refuse("isinstance() needs classes here")
+    answers = {issubclass(kind, wanted) for kind in _possible_types(thing)}
+    if len(answers) > 1:
+        refuse("A payoff cannot tell one type of number from another", "Test for an array, or for numbers.Real.")
+    return answers.pop()
+
+
+def _possible_types(thing: Any) -> tuple[type, ...]:
+    if is_scalar(thing):
+        return (bool,) if isinstance(thing, bool) else (int, float)
+    if isinstance(thing, Record | Box):
+        cls = lists.record_of(thing).cls
+        return (cls.read.target if cls else dict,)
+    if isinstance(thing, Array | List):
+        return ({"array": np.ndarray, "list": list, "tuple": tuple}[getattr(thing, "kind", "list")],)
+    if not isinstance(thing, tuple) and not is_fixed(thing):
+        refuse(f"isinstance() cannot be used on {describe_kind(thing)}")
+    return (type(thing),)
+
+
+@register(getattr)
+def _getattr(owner: Any, name: Any, /) -> Any:
+    return attributes.get(owner, name) if isinstance(name, str) else refuse("The name must be a string")
+
+
+@register(range)
+def make_range(first: Any, second: Any = None, step: Any = 1, /) -> Iteration:
+    start, stop = (0, demands.integer(first)) if second is None else (demands.integer(first), demands.integer(second))
+    step = demands.integer(step)
+    require(scalars.holds("ne", step, 0), ValueError, "range() arg 3 must not be zero")
+    count: Any = stop if start == 0 else scalars.binary("sub", stop, start)
+    if step != 1:
+        count = scalars.negative(scalars.binary("floordiv", scalars.negative(count), step))
+    count = count if isinstance(count, Value) else demands.integer(max(count, 0))
+    return Iteration(count, lambda index: plus(start, times(index, step)))
+
+
+@register(enumerate)
+def _enumerate(things: Any, start: Any = 0) -> Any:
+    current, start = trace(), demands.integer(start)
+    if isinstance(things, Generator):
+
+        def produce(action: Callable[[Any], object], stop: control.Stop) -> None:
+            counter = current.cell(start)
+
+            def numbered(item: Any) -> None:
+                index = current.state[counter]
+                control.assign(counter, plus(index, 1))
+                action((index, item))
+
+            iteration.iterate(things, numbered, stop)
+
+        return Generator(produce, current.tick(), (things,))
+    source = iteration.iteration_of(things)
+    return _derived([source], source.count, lambda index: (plus(start, index), source.item(index)))
+
+
+def _derived(sources: list[Iteration], count: Size, item: Callable[[Size], Any]) -> Iteration:
+    unroll = isinstance(count, int) and any(source.unroll for source in sources)
+    return Iteration(count, item, unroll, tuple(each for source in sources for each in source.sources), trace().tick())
+
+
+@register(zip)
+def _zip(*things: Any, strict: Any = False) -> Iteration:
+    sources = list(map(iteration.iteration_of, things))
+    counts = [source.count for source in sources] or [0]
+    if demands.known(strict, "`strict`"):
+        for count in counts[1:]:
+            arrays.agree(most(count, 0), most(counts[0], 0), "zip() arguments differ in length")
+    return _derived(sources, reduce(least, counts), lambda index: tuple(source.item(index) for source in sources))
+
+
+@register(reversed)
+def _reversed(things: Any, /) -> Iteration:
+    iteration.length_of(things)
+    source = iteration.iteration_of(things)
+    return _derived([source], source.count, lambda index: source.item(minus(minus(source.count, 1), index)))
+
+
+@register(itertools.pairwise)
+def _pairwise(things: Any, /) -> Iteration:
+    iteration.length_of(things)
+    source = iteration.iteration_of(things)
+    return _derived([source], most(minus(source.count, 1), 0), lambda at: (source.item(at), source.item(plus(at, 1))))
+
+
+@register(map)
+def _map(function: Any, first: Any, /, *others: Any) -> Generator:
+    def produce(action: Callable[[Any], object], stop: control.Stop) -> None:
+        iteration.iterate(source, lambda item: action(calls.call(function, item if others else (item,), {})), stop)
+
+    source = _zip(first, *others) if others else first
+    return Generator(produce, trace().tick(), (source,))

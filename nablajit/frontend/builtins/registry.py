@@ -1,0 +1,61 @@
+"""The functions that the compiler knows, found by identity, so that any alias of one works."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import reduce
+from types import MethodType
+from typing import Any, TypeVar
+
+from ..trace import refuse
+from ..values.objects import Intrinsic
+
+Build = TypeVar("Build", bound=Callable[..., Any])
+
+# By name, for "array", "list", "dict", and the name of a NumPy function.
+METHODS: defaultdict[str, dict[str, Callable[..., Any]]] = defaultdict(dict)
+
+_known: dict[object, Intrinsic] = {}
+# "module:attribute" for a module that the user may import, but nablajit does not.
+_awaited: dict[str, Callable[..., Any]] = {}
+
+
+def register(*spellings: object) -> Callable[[Build], Build]:
+    def decorate(build: Build) -> Build:
+        for spelling in spellings:
+            if isinstance(spelling, str):
+                _awaited[spelling] = build
+            else:
+                _known[_identity(spelling)] = Intrinsic(getattr(spelling, "__name__", str(spelling)), build, spelling)
+        return build
+
+    return decorate
+
+
+def _identity(target: object) -> object:
+    return (id(target.__self__), target.__name__) if isinstance(target, MethodType) else id(target)
+
+
+def find(target: object) -> Intrinsic | None:
+    if _identity(target) not in _known:
+        for spelling, build in list(_awaited.items()):
+            module, _, path = spelling.partition(":")
+            if module in sys.modules:
+                register(reduce(getattr, path.split("."), sys.modules[module]))(build)
+                _awaited.pop(spelling, None)
+        _refuse_other_randomness(target)
+    return _known.get(_identity(target))
+
+
+def _refuse_other_randomness(target: object) -> None:
+    owner = getattr(target, "__self__", target)
+    modules = (type(owner).__module__, getattr(target, "__module__", None) or "")
+    if any(module in ("random", "_random") or module.startswith("numpy.random") for module in modules):
+        name = getattr(target, "__name__", type(target).__name__)
+        prefix = "np.random" if "numpy" in "".join(modules) else "random"
+        refuse(
+            f"{prefix}.{name}() cannot be used in a payoff",
+            "Use nabla.normal() or nabla.uniform(): their draws are the same on every target.",
+        )

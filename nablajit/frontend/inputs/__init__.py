@@ -1,0 +1,1 @@
+"""What a trace reads from outside: arguments, globals and source text."""

@@ -1,0 +1,183 @@
+"""Turns what a payoff reads from outside into traced objects, and records what that assumed."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from enum import Enum
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..builtins import registry
+from ..trace import refuse, trace
+from ..values import lists
+from ..values.numpy_scalars import from_numpy
+from ..values.objects import Frame, Known, Partial, Record
+from .parameters import wrap_array, wrap_number
+from .reads import Read, guard_identity, guard_value
+from .structure import field_names, integer_names, is_array, is_fixed, is_number
+
+
+def _global(function: Any, name: str) -> Any:
+    scope = function.__globals__
+    return scope[name] if name in scope else function.__builtins__[name]
+
+
+def _captured(function: Any, position: int) -> Any:
+    return function.__closure__[position].cell_contents
+
+
+def _item(array: Any, _: None) -> Any:
+    return array.item()
+
+
+def _type(thing: object, _: None) -> type:
+    return type(thing)
+
+
+def read_name(frame: Frame, name: str) -> Any:
+    """A name that no frame of the trace owns: from the function's closure, its globals or the builtins."""
+    free = frame.owner.target.__code__.co_freevars
+    try:
+        step, key = (_captured, free.index(name)) if name in free else (_global, name)
+        read = trace().reads.step(frame.owner, step, key, name)
+    except (KeyError, ValueError):
+        refuse(f"The name `{name}` is not defined")
+    return wrap(read)
+
+
+def read_part(parent: Read, name: Any, attribute: bool = True, integer: bool = False) -> Any:
+    """An attribute or item. It can have a Greek if its parent can."""
+    step = getattr if attribute else operator.getitem
+    label = f"{parent.label}.{name}".lstrip(".") if isinstance(name, str) else f"{parent.label}[{name!r}]"
+    return wrap(
+        trace().reads.step(parent, step, name, label, None if parent.path is None else (*parent.path, name)), integer
+    )
+
+
+def read_constant(parent: Read, name: str, static: bool = False) -> Read:
+    return trace().reads.step(parent, inspect.getattr_static if static else getattr, name, f"{parent.label}.{name}")
+
+
+def wrap(read: Read, integer: bool = False) -> Any:
+    wrapped = trace().wrapped
+    if read not in wrapped:
+        trace().spend(4)
+        wrapped[read] = _wrap(read, integer)
+    return wrapped[read]
+
+
+def _wrap(read: Read, integer: bool) -> Any:
+    target, kind = read.target, type(read.target)
+    if is_number(target) and read.path is not None:
+        return wrap_number(read, integer or read.key in trace().hints.integers)
+    if is_fixed(target) or is_number(target):
+        guard_value(trace().reads.step(read, _item) if isinstance(target, np.ndarray) else read)
+        if not isinstance(target, np.generic | np.ndarray) or isinstance(target, Enum):
+            return target
+        with trace().region(trace().prologue):
+            return target.item() if is_fixed(target) else from_numpy(target.item())
+    if (
+        is_array(target)
+        and (read.path is not None or not isinstance(target, tuple))
+        and read.path not in trace().hints.itemwise
+    ):
+        return wrap_array(read, integer)
+    if (names := field_names(kind)) is not None:
+        cls = trace().reads.step(read, _type, None, kind.__name__)
+        guard_identity(cls)
+        return _wrap_record(Known(cls), _Fields(read, names))
+    if isinstance(target, Mapping):
+        read.guards.append(lambda found: isinstance(found, Mapping))
+        return _wrap_record(None, _Fields(read, None))
+    if isinstance(target, list | tuple):
+        length = len(target)
+        read.guards.append(lambda found: type(found) is kind and len(found) == length)
+        return tuple(read_part(read, index, attribute=False) for index in range(length))
+    if isinstance(target, set | frozenset | range):
+        read.guards.append(lambda found: type(found) is kind)
+        trace().spend(len(target[: 1 << 30] if isinstance(target, range) else target))
+        items = wrap(trace().reads.step(read, _as_tuple))
+        return items if isinstance(target, range) else Record(None, dict.fromkeys(items))
+    return _wrap_code(read)
+
+
+def _as_tuple(things: Any, _: None) -> tuple[Any, ...]:
+    return tuple(things)
+
+
+def _wrap_record(cls: Known | None, fields: _Fields) -> Any:
+    """A record that the payoff changes becomes the path's own."""
+    record = Record(cls, fields)
+    return lists.make_box(record) if fields.read.path in trace().hints.copied else record
+
+
+def _wrap_code(read: Read) -> Any:
+    target, kind = read.target, type(read.target)
+    if intrinsic := registry.find(target):
+        read.guards.append(lambda found: found is target or (isinstance(found, MethodType) and found == target))
+        return intrinsic
+    if isinstance(target, FunctionType):
+        code = target.__code__
+        read.guards.append(lambda found: found.__code__ is code)
+        return Known(read)
+    if isinstance(target, ModuleType | type) or kind.__name__ == "norm_gen":
+        guard_identity(read)
+        return Known(read)
+    read.guards.append(lambda found: type(found) is kind)
+    if isinstance(target, MethodType):
+        return Partial(wrap(read_constant(read, "__func__")), (wrap(read_constant(read, "__self__")),))
+    if isinstance(target, functools.partial):
+        function, arguments, keywords = (wrap(read_constant(read, name)) for name in ("func", "args", "keywords"))
+        return Partial(function, arguments, dict(keywords.fields))
+    if kind.__module__.startswith("numba") and hasattr(target, "py_func"):
+        return wrap(read_constant(read, "py_func"))
+    if kind.__module__ in ("nablajit.payoff", "functools") and hasattr(target, "__wrapped__"):
+        inner = wrap(read_constant(read, "__wrapped__"))
+        return (
+            Known(inner.read, is_payoff=True)
+            if kind.__module__ == "nablajit.payoff"
+            else replace(inner, is_cached=True)
+        )
+    if callable(target):
+        refuse(
+            f"{read.label}() cannot be used in a payoff",
+            "Write it with arithmetic, `math` and the supported NumPy functions.",
+        )
+    refuse(
+        f"`{read.label}` is a {kind.__name__}, which a payoff cannot read",
+        "Use numbers, arrays, dataclasses, NamedTuples, dicts, strings, flags, enums or functions.",
+    )
+
+
+class _Fields(Mapping[Any, Any]):
+    """A record's fields, or with no `names` a dict's items. One that is never read never causes a compile."""
+
+    def __init__(self, read: Read, names: tuple[str, ...] | None) -> None:
+        self.read, self.names = read, names
+
+    def __contains__(self, name: object) -> bool:
+        if self.names is not None:
+            return name in self.names
+        present = name in self.read.target
+        self.read.guards.append(lambda found: (name in found) == present)
+        return present
+
+    def __getitem__(self, name: Any) -> Any:
+        integer = self.names is not None and name in integer_names(type(self.read.target))
+        return read_part(self.read, name, attribute=self.names is not None, integer=integer)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.names is not None:
+            return iter(self.names)
+        keys = list(self.read.target)
+        self.read.guards.append(lambda found: list(found) == keys)
+        return iter(keys)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

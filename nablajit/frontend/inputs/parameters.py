@@ -1,0 +1,138 @@
+"""Turns the numbers and arrays that a payoff reads into parameters of the IR."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ...ir.nodes import BOOL, F64, INT, INT_MAX, INT_MIN, Buffer, Length, Space, Value, constant
+from ...ir.site import describe
+from ..trace import BadInput, refuse, restart_with, trace
+from ..values import arrays, lists
+from ..values.objects import Array, Size
+from .reads import Read, guard_value
+from .structure import is_number, is_on_device, is_pandas, mixes_types, nested_kinds, to_array
+
+
+def _dimension(array: Any, axis: int | None) -> int:
+    return int(array.size if axis is None else array.shape[axis])
+
+
+def _parameter_name(label: str) -> str:
+    """A distinct name with no dot, since the passes keep those for their own parameters."""
+    name = re.sub(r"\W+", "_", label).strip("_") or "input"
+    while name in trace().reads.parameters:
+        name += "_"
+    return name
+
+
+def _add_parameter(parameter: Value, read: Read) -> None:
+    trace().parameters.append(parameter)
+    trace().reads.parameters[parameter.name] = read.index
+    trace().origins[parameter] = read
+
+
+def _is_whole(numbers: Any) -> bool:
+    return bool(np.all((numbers >= INT_MIN) & (numbers <= INT_MAX) & (numbers == np.floor(numbers))))
+
+
+def _require_whole(read: Read, key: object) -> None:
+    if not _is_whole(read.target):
+        site = trace().hints.integers.get(key)
+        role = "is used as an integer" if key in trace().hints.integers else "holds integers"
+        advice = "If it is a real number, write int(...) or round(...) where an integer is needed." if site else ""
+        problem = f"`{read.label}` {role}, so it must be whole and fit 32 bits: got {read.target}"
+        raise BadInput(TypeError(describe(problem, site, advice)))
+    read.guards.append(lambda found: INT_MIN <= found <= INT_MAX if type(found) is int else _is_whole(found))
+
+
+def wrap_number(read: Read, integer: bool) -> Any:
+    read.guards.append(is_number)
+    if isinstance(read.target, int) and read.target.bit_length() > 1023:
+        raise BadInput(ValueError(f"`{read.label}` is too large for a float"))
+    if integer:
+        _require_whole(read, read.key)
+    parameter = Value(INT if integer else F64, _parameter_name(read.label))
+    _add_parameter(parameter, trace().reads.step(read, _as_float, path=read.path))
+    trace().origins[parameter] = read
+    if integer and read.key in trace().hints.compiled_in:
+        number = int(read.target)
+        read.guards.append(lambda found: found == number)
+        return number
+    return parameter
+
+
+def _as_float(number: Any, _: None) -> float:
+    return float(number)
+
+
+def wrap_array(read: Read, integer: bool) -> Any:
+    current, target = trace(), read.target
+    try:
+        data = current.reads.step(read, to_array, path=read.path)
+        kinds = nested_kinds(target)
+    except ValueError as error:
+        raise BadInput(ValueError(describe(f"`{read.label}` {error}", current.site))) from None
+    read.guards.append(lambda found: nested_kinds(found) == kinds)
+    rank, dtype = data.target.ndim, data.target.dtype
+    letter = dtype.kind
+    if read.path is None:
+        _require_plain_constant(read, data.target)
+    elif data.key in current.hints.integers:
+        # As in [(index, weight), ...]: only some of its items may be integers.
+        if mixes_types(target):
+            restart_with(current.hints.itemwise, read.path)
+        read.guards.append(lambda found: not mixes_types(found))
+    whole = (
+        integer
+        or data.key in current.hints.integers
+        or (read.path is None and letter in "iu" and _is_whole(data.target))
+    )
+    type = BOOL if letter == "b" else INT if whole else F64
+    data.guards.append(lambda found: found.ndim == rank and (found.dtype.kind == "b") == (type is BOOL))
+    if read.path is None:
+        data.guards.append(lambda found: found.dtype == dtype)
+    if type is INT:
+        _require_whole(data, data.key)
+    name = _parameter_name(read.label)
+    shape = tuple(_wrap_dimension(data, axis, f"length.{axis}.{name}") for axis in range(rank))
+    if all(isinstance(length, int) for length in shape):
+        size: Size = int(data.target.size)
+    else:
+        size = shape[0] if rank == 1 else _wrap_dimension(data, None, f"size.{name}")
+    buffer = Buffer(type, name, Space.INPUT, size if isinstance(size, Value) else constant(size, INT))
+    _add_parameter(buffer, data)
+    # What is made here must be in view of every later use, wherever this first one is.
+    with current.region(current.prologue):
+        array = Array(buffer, shape, arrays.strides_of(shape), 0, kinds[0], kinds[1:])
+    return lists.own_copy(array, data.key) if data.path in current.hints.copied else array
+
+
+def _require_plain_constant(read: Read, array: Any) -> None:
+    """Plain Python gets inputs as plain arrays, but sees constants as they are."""
+    if is_on_device(read.target):
+        refuse(f"`{read.label}` is on a device, so it cannot be a constant", "Pass it as an input.")
+    if is_pandas(read.target):
+        refuse(
+            f"`{read.label}` is a pandas object, whose labels would matter",
+            "Pass it as an input, or use its .to_numpy().",
+        )
+    if array.dtype.kind == "u" or 1 < array.dtype.itemsize < 4 or array.dtype == np.int8:
+        refuse(
+            f"`{read.label}` holds {array.dtype} values, whose arithmetic differs", "Make it an array of int or float."
+        )
+    read.guards.append(lambda found: not is_pandas(found))
+
+
+def _wrap_dimension(data: Read, axis: int | None, name: str) -> Size:
+    read = trace().reads.step(data, _dimension, axis)
+    if axis is not None and (
+        read.key in trace().hints.compiled_in or (trace().fixed_lengths and data.path is not None)
+    ):
+        guard_value(read)
+        return int(read.target)
+    length = Length(INT, name)
+    _add_parameter(length, read)
+    return length

@@ -1,0 +1,1 @@
+"""What an expression can be while it is traced: scalars, arrays, lists and records."""

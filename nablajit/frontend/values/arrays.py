@@ -1,0 +1,285 @@
+"""Arrays as views of buffers: making, reading, broadcasting and reducing them, always by loops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from ...ir import ops
+from ...ir.nodes import BOOL, F64, INT, TRUE, Length, Loop, Space, Type, Value
+from ..trace import fail, keep_rows_apart, refuse, require, restart_with, trace
+from . import demands, lists
+from .objects import Array, Iteration, List, Record, Scalar, Size, describe_kind, is_scalar
+from .scalars import cast, holds, least, most, plus, times, to_value, type_of, widest
+
+LARGEST_ARRAY = 1 << 22
+
+Shape = tuple[Size, ...]
+
+
+def strides_of(shape: Shape) -> Shape:
+    strides: list[Size] = [1]
+    for length in shape[:0:-1]:
+        strides.insert(0, times(strides[0], length))
+    return tuple(strides[: len(shape)])
+
+
+def size_of(shape: Shape) -> Size:
+    return reduce(times, (1, *shape))
+
+
+def room_for(length: Size) -> int:
+    """The most that a local array's length can be."""
+    bound = demands.upper_bound(length)
+    return int(demands.known(length, "The size of a local array")) if bound > LARGEST_ARRAY else max(bound, 0)
+
+
+def allocate(type: Type, shape: Sequence[Size], name: str = "", kind: str = "array") -> Array:
+    shape = tuple(map(demands.settled, shape))
+    bounds = tuple(map(room_for, shape))
+    if math.prod(bounds) > LARGEST_ARRAY:
+        refuse(f"A local array can have {LARGEST_ARRAY:,} elements, and this one has shape {bounds}", "Loop instead.")
+    buffer = trace().allocate(type, max(math.prod(bounds), 1), name)
+    trace().births[buffer] = trace().tick()
+    return Array(buffer, shape, strides_of(bounds), 0, kind)
+
+
+def _position(array: Array, at: Sequence[Size]) -> Size:
+    return reduce(plus, map(times, at, array.strides), array.offset)
+
+
+def load(array: Array, at: Sequence[Size]) -> Value:
+    """An element, whose indexes are known to be in range."""
+    current = trace()
+    current.touch(array.buffer)
+    if not array.own_row:
+        current.whole_arrays.add(array.buffer)
+    element = ops.LOAD(array.buffer, _position(array, at))
+    if array.kind == "array":
+        current.numpy_values.add(element)
+    return element
+
+
+def require_writable(array: Array) -> None:
+    if array.kind == "tuple":
+        fail(TypeError, "a tuple cannot be changed")
+    keep_rows_apart(array.buffer)
+    if array.buffer.space is Space.INPUT:
+        read = trace().origins[array.buffer]
+        if read.path is None:
+            refuse(f"`{read.label}` is a constant, so a payoff cannot change it", "Work on a copy.")
+        restart_with(trace().hints.copied, read.path)
+
+
+def store(array: Array, at: Sequence[Size], element: Scalar, logged: bool = True) -> None:
+    current, buffer = trace(), array.buffer
+    if logged:
+        current.touch(buffer, writes=True)
+    value = to_value(cast(element, buffer.type), buffer.type)
+    current.made_from.setdefault(buffer, []).append(value)
+    current.store(buffer, _position(array, at), value)
+
+
+def is_same_view(a: Array, b: Array) -> bool:
+    return (a.buffer, a.offset, a.strides) == (b.buffer, b.offset, b.strides)
+
+
+def for_each(shape: Shape, action: Callable[[Shape], object], at: Shape = ()) -> None:
+    if len(at) == len(shape):
+        action(at)
+    else:
+        trace().repeat(shape[len(at)], lambda index: for_each(shape, action, (*at, index)))
+
+
+def build(
+    shape: Sequence[Size], element: Callable[[Shape], Scalar], type: Type | None = None, kind: str = "array"
+) -> Any:
+    """A new array, of its elements' type unless one is given. With no shape it is a number."""
+    if not shape:
+        return element(()) if type is None else cast(element(()), type)
+    current, shape = trace(), tuple(map(demands.settled, shape))
+    outer, made = current.block, []
+
+    def fill(at: Shape) -> None:
+        number = element(at)
+        with current.region(outer):
+            made.append(allocate(type or type_of(number), shape, kind=kind))
+        store(made[0], at, number)
+
+    for_each(shape, fill)
+    return made[0]
+
+
+def copy(array: Array, type: Type | None = None) -> Array:
+    made: Array = build(array.shape, lambda at: load(array, at), type, array.kind)
+    return replace(made, inner=array.inner)
+
+
+def row(array: Array, index: Size) -> Any:
+    """`array[index]`, for an index that is known to be in range."""
+    if len(array.shape) == 1:
+        return load(array, (index,))
+    return tail(array.item_kind(), (index,))
+
+
+def as_array(thing: Any) -> Array:
+    """A view of an array or list, or else a new array of the things in a sequence."""
+    if isinstance(thing, Array):
+        return thing
+    if isinstance(thing, List) and thing.buffer:
+        return lists.view(thing)
+    if isinstance(thing, Iteration) and thing.born is None:
+        made: Array = build((most(thing.count, 0),), lambda at: thing.item(at[0]))
+        return made
+    if not isinstance(thing, tuple | List) and not (isinstance(thing, Record) and thing.is_tuple):
+        refuse(f"An array is needed here, and this is {describe_kind(thing)}")
+    items = [item if is_scalar(item) else as_array(item) for item in lists.items_of(thing)]
+    shapes = [shape_of(item) for item in items]
+    if len({len(shape) for shape in shapes}) > 1:
+        fail(ValueError, "the array is ragged: it mixes numbers and rows")
+    inner = tuple(map(demands.settled, shapes[0])) if items else ()
+    type = widest(*map(element_type, items)) if items else F64
+    result = allocate(type, (len(items), *inner), kind="list" if isinstance(thing, List) else "tuple")
+    if items and not inner and all(item is items[0] for item in items):
+        for_each(result.shape, lambda at: store(result, at, element_at(items[0], ())))
+        return result
+    for index, (item, shape) in enumerate(zip(items, shapes)):
+        common = tuple(agree(a, b, "the array is ragged: its rows differ in length") for a, b in zip(inner, shape))
+        for_each(common, lambda at: store(result, (index, *at), element_at(item, at)))
+    return result
+
+
+def as_operand(thing: Any) -> Scalar | Array:
+    """A number, or else a NumPy array."""
+    return thing if is_scalar(thing) else replace(as_array(thing), kind="array")
+
+
+def shape_of(operand: Scalar | Array) -> Shape:
+    return operand.shape if isinstance(operand, Array) else ()
+
+
+def element_type(operand: Scalar | Array) -> Type:
+    return operand.buffer.type if isinstance(operand, Array) else type_of(operand)
+
+
+def agree(a: Size, b: Size, problem: str) -> Size:
+    """The length of two axes that must match. It is safe for both, even before the check has run."""
+    if isinstance(a, int) != isinstance(b, int) and (isinstance(a, Length) or isinstance(b, Length)):
+        a, b = demands.settled(a), demands.settled(b)  # no other length would run, and a known one can be unrolled
+    if a is b:
+        return a
+    require(holds("eq", a, b), ValueError, problem)
+    return least(a, b)
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    result: list[Size] = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, length in enumerate(map(demands.settled, shape), len(result) - len(shape)):
+            if length != 1:
+                problem = "arrays of these shapes cannot be broadcast together"
+                result[axis] = length if result[axis] == 1 else agree(result[axis], length, problem)
+    return tuple(result)
+
+
+def element_at(operand: Scalar | Array, at: Shape) -> Scalar:
+    """The element that broadcasting pairs with a position."""
+    if not isinstance(operand, Array):
+        return operand
+    own = at[len(at) - len(operand.shape) :]
+    return load(operand, [0 if demands.settled(length) == 1 else index for length, index in zip(operand.shape, own)])
+
+
+def elementwise(function: Callable[..., Scalar], *things: Any) -> Any:
+    operands = list(map(as_operand, things))
+    shape = broadcast_shape(*map(shape_of, operands))
+    return build(shape, lambda at: function(*(element_at(operand, at) for operand in operands)))
+
+
+def assign(target: Array, thing: Any) -> None:
+    """`target[...] = thing`"""
+    require_writable(target)
+    source = as_operand(thing)
+    if isinstance(source, Array) and source.buffer is target.buffer:
+        if is_same_view(source, target) and source.shape == target.shape:
+            return
+        source = copy(source)
+    shape = broadcast_shape(target.shape, shape_of(source))
+    extra = len(shape) - len(target.shape)
+    problem = "the value cannot be broadcast to the shape that it is assigned to"
+    shape = tuple(agree(a, b, problem) for a, b in zip(shape, (1,) * extra + target.shape))
+    for_each(shape, lambda at: store(target, at[extra:], element_at(source, at)))
+
+
+def fold(count: Size, initial: Scalar, step: Callable[[Scalar, Size], Scalar]) -> Scalar:
+    """Carry one number through a loop. `step` must keep its type."""
+    current = trace()
+    key, type = current.fresh_key(), type_of(initial)
+    if key in current.hints.unrolled:
+        return reduce(step, range(demands.known(count, "The length of this array")), initial)
+
+    def trip(index: Value, state: list[Value]) -> tuple[list[Value], Value]:
+        assert isinstance(index.definition, Loop)
+        current.loop_keys[index.definition] = key
+        return [to_value(step(state[0], index), type)], TRUE
+
+    return current.loop(count, [to_value(initial, type)], trip)[0]
+
+
+def axis_number(axis: Any, rank: int) -> int:
+    number = demands.known(demands.integer(axis), "An axis")
+    if not -rank <= number < rank:
+        fail(ValueError, f"axis {number} is out of bounds for an array of {rank} dimensions")
+    return int(number % rank)
+
+
+def move_axis_last(array: Array, axis: int) -> Array:
+    return permute(array, [*(other for other in range(len(array.shape)) if other != axis), axis])
+
+
+def permute(array: Array, order: Sequence[int]) -> Array:
+    return replace(array, shape=tuple(array.shape[k] for k in order), strides=tuple(array.strides[k] for k in order))
+
+
+def tail(array: Array, at: Shape) -> Array:
+    """The view that is left when the first axes are indexed."""
+    return replace(array, shape=array.shape[len(at) :], strides=array.strides[len(at) :], offset=_position(array, at))
+
+
+def reduce_array(array: Array, axis: Any, combine: Callable[[Scalar, Scalar], Scalar], start: Scalar | None) -> Any:
+    """Fold along one axis, or all. With no `start` it begins from the first element, which must exist."""
+
+    def over(part: Array, total: Scalar, at: Shape = ()) -> Scalar:
+        if len(at) == len(part.shape):
+            return combine(total, load(part, at))
+        return fold(part.shape[len(at)], total, lambda total, index: over(part, total, (*at, index)))
+
+    def whole(part: Array) -> Scalar:
+        if start is not None:
+            return over(part, start)
+        require(holds("gt", size_of(part.shape), 0), ValueError, "the array is empty")
+        return over(part, load(part, (0,) * len(part.shape)))
+
+    if axis is None:
+        return whole(array)
+    moved = move_axis_last(array, axis_number(axis, len(array.shape)))
+    return build(moved.shape[:-1], lambda at: whole(tail(moved, at)))
+
+
+def summed_type(type: Type) -> Type:
+    return INT if type is BOOL else type
+
+
+def neutral_sum(type: Type) -> Scalar:
+    """Adding to -0.0 changes no number, so an unrolled sum loses its first addition."""
+    return -0.0 if type is F64 else 0 if type is INT else False
+
+
+def shape_from(size: Any) -> Shape:
+    shape = tuple(map(demands.integer, (size,) if is_scalar(size) else lists.items_of(size)))
+    for length in shape:
+        require(demands.settled(length) >= 0, ValueError, "negative dimensions are not allowed")
+    return shape

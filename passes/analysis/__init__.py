@@ -1,0 +1,1 @@
+"""Questions about a function, which other passes ask."""

@@ -1,0 +1,73 @@
+"""Finds the instructions at which a small change in a real can make the result jump."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+
+from ...ir import functions, ops
+from ...ir.dataflow import Flow, varying
+from ...ir.nodes import Function, Instruction, Space, Value, constant, instructions, literal
+from ...ir.op import Op, match
+from .activity import smooth_flow
+
+COMPARISONS = (ops.LT, ops.LE, ops.EQ, ops.NE)
+ROUNDINGS = (ops.FLOOR, ops.RINT, ops.CONVERT, functions.CEIL, functions.TRUNC)
+
+
+def zero_level(x: Value, *_: Value) -> Value:
+    return constant(0, x.type)
+
+
+# Each op that jumps, other than a comparison: the operand that crosses, and the nearest level at which it does.
+STEPS: dict[Op, tuple[int, Callable[..., Value]]] = {
+    **dict.fromkeys(ROUNDINGS, (0, ops.RINT)),
+    ops.RINT: (0, lambda x: ops.FLOOR(x) + 0.5),
+    ops.FMOD: (0, lambda a, b: ops.RINT(a / b) * b),
+    ops.COPYSIGN: (1, zero_level),
+    functions.SIGN: (0, zero_level),
+    functions.ATAN2: (0, zero_level),
+}
+
+
+def decisions(function: Function) -> list[Instruction]:
+    """The comparisons and roundings of reals."""
+    return [
+        instruction
+        for instruction in instructions(function.body)
+        if instruction.result
+        and (instruction.op in COMPARISONS or instruction.op in STEPS)
+        and instruction.operands[0].type.is_real
+        and not (instruction.op is ops.CONVERT and instruction.result.type.is_real)
+    ]
+
+
+def deciding_operands(decision: Instruction) -> tuple[Value, ...]:
+    return decision.operands[1:] if decision.op in (ops.COPYSIGN, ops.COUNT) else decision.operands
+
+
+def is_whole(value: Value) -> bool:
+    return any(match(value, op) for op in ROUNDINGS if op is not ops.CONVERT)
+
+
+def path_decisions(function: Function) -> list[Instruction]:
+    """The decisions that can go either way from path to path, and that reach a result."""
+    changing = varying(function)
+    useful = Flow(function.body, control=True).upstream(function.buffers(Space.OUTPUT))
+    return [
+        decision
+        for decision in decisions(function)
+        if decision.result in useful
+        and not changing.isdisjoint(deciding_operands(decision))
+        and not (decision.op in COMPARISONS and decision.operands[0] is decision.operands[1])
+        and not (decision.op in ROUNDINGS and is_whole(decision.operands[0]))
+        and all(math.isfinite(literal(operand) or 0) for operand in decision.operands)
+    ]
+
+
+def jumps(function: Function, inputs: Collection[str]) -> list[Instruction]:
+    """The decisions and Poisson counts that a differentiated input moves, unless they are known to be continuous."""
+    moved = smooth_flow(function.body).downstream(value for value in function.parameters if value.name in inputs)
+    counts = [instruction for instruction in instructions(function.body) if instruction.op is ops.COUNT]
+    found = [decision for decision in path_decisions(function) if not (decision.site and decision.site.continuous)]
+    return [decision for decision in (*found, *counts) if not moved.isdisjoint(deciding_operands(decision))]

@@ -1,0 +1,1 @@
+"""Differentiation, forward and in reverse."""

@@ -1,0 +1,245 @@
+"""Reverse-mode differentiation, as a transformation from IR to IR.
+
+The function is copied, and a reverse sweep is appended in which the adjoint of an `if` is an `if`, and
+that of a loop a descending loop. The sweep reads no buffer that the forward sweep changes: `tape.py`
+keeps whatever it needs. So it can be repeated, once for each output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeAlias
+
+from ...errors import NumericalError
+from ...ir import ops
+from ...ir.builder import Builder
+from ...ir.dataflow import Node
+from ...ir.nodes import (
+    DERIVATIVE,
+    F64,
+    INT,
+    TRUE,
+    Block,
+    Buffer,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Space,
+    Statement,
+    Value,
+    body_inputs,
+    constant,
+    free_values,
+    instructions,
+    results_of,
+    walk,
+)
+from ...ir.op import Gate
+from ...ir.rewriter import Rewriter
+from ...ir.site import derivative_of
+from ..analysis.activity import active_values
+from .chain_rule import ChainRule, add
+from .tape import Scope, Tape
+
+# The adjoint of one element of an output buffer in one sweep: from the buffer, the index and the sweep's number.
+Seed: TypeAlias = Callable[[Buffer, Value, Value], Value]
+
+
+def derivative_name(name: str) -> str:
+    return DERIVATIVE + name
+
+
+def derivative_buffer(parameter: Value, sweeps: int, space: Space = Space.SUM) -> Buffer:
+    """The sums of a parameter's adjoints, indexed [sweep, element]."""
+    length = parameter.length if isinstance(parameter, Buffer) else constant(1, INT)
+    return Buffer(F64, derivative_name(parameter.name), space, length, sweeps)
+
+
+def add_adjoint(
+    function: Function,
+    inputs: Collection[str],
+    rule: ChainRule,
+    sweeps: int = 1,
+    recompute_cost: int = 2,
+    seed: Seed | None = None,
+    per_path: Collection[str] = (),
+) -> Function:
+    """Make a function also add its derivatives with respect to `inputs` to their `derivative_buffer`s.
+
+    Without a `seed`, sweep k differentiates element k of the output. `per_path` names the arrays
+    of which no two paths read the same element.
+    """
+    forward = Rewriter().run(function)
+    active = active_values(forward, inputs)
+    sources = [parameter for parameter in forward.parameters if parameter in active and parameter.name in inputs]
+    totals = {
+        source: derivative_buffer(source, sweeps, Space.OWN if source.name in per_path else Space.SUM)
+        for source in sources
+    }
+    builder = Builder()
+    tape = Tape(builder, recompute_cost)
+
+    def one_hot(_: Buffer, index: Value, sweep: Value) -> Value:
+        return ops.SELECT(ops.EQ(index, sweep), 1.0, 0.0, type=rule.real)
+
+    def run_sweep(number: Value) -> None:
+        sweep = _Sweep(tape, rule, active, totals, seed or one_hot, number)
+        sweep.reverse(Scope(forward.body, builder.block))
+        for source in sources:
+            if source in sweep.adjoints:
+                builder.site = None
+                sweep.add_to_total(source, constant(0, INT), sweep.adjoints[source])
+
+    with builder.activated():
+        builder.repeat(sweeps, run_sweep) if sweeps != 1 else run_sweep(constant(0, INT))
+    for statement in walk(builder.block):
+        statement.site = derivative_of(statement.site, "reverse")
+    parameters = [*forward.parameters, *tape.capacities, *totals.values()]
+    return Function(function.name, parameters, [*tape.allocations, *forward.body, *builder.block])
+
+
+class _Sweep:
+    def __init__(
+        self, tape: Tape, rule: ChainRule, active: set[Node], totals: dict[Value, Buffer], seed: Seed, number: Value
+    ) -> None:
+        self.tape, self.builder, self.rule = tape, tape.builder, rule
+        self.active, self.totals, self.seed, self.number = active, totals, seed, number
+        self.adjoints: dict[Value, Value] = {}
+        self.shadows: dict[Value, Buffer] = {}
+        self.start = self.builder.block
+
+    def receive(self, value: Value, adjoint: Value | None) -> None:
+        if adjoint and value in self.active:
+            self.adjoints[value] = add(self.adjoints.get(value), adjoint)
+
+    def current(self, values: Iterable[Value]) -> list[Value]:
+        return [self.adjoints.get(value, self.rule.zero) for value in values]
+
+    def active_scalars(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if value in self.active and not isinstance(value, Buffer)]
+
+    def shadow(self, buffer: Buffer) -> Buffer:
+        """The adjoints of a local buffer. Reversing a store clears one, so they are zeroed only once."""
+        if buffer not in self.shadows:
+            size = buffer.static_size
+            assert size is not None
+            with self.builder.region() as clearing:
+                self.shadows[buffer] = self.builder.allocate(self.rule.real, size, f"d.{buffer.name}")
+                self.builder.fill(self.shadows[buffer], size, 0.0)
+            self.start[:0] = clearing
+        return self.shadows[buffer]
+
+    def add_to_total(self, source: Value, index: Value, adjoint: Value) -> None:
+        total = self.totals[source]
+        if self.rule.careful:
+            self.builder.check(ops.FINITE(adjoint), NumericalError, "a Greek is not finite")
+        self.builder.add_at(total, self.number * total.length + index, adjoint)
+
+    def reverse(self, scope: Scope) -> None:
+        for statement in scope.forward[::-1]:
+            self.builder.site = statement.site
+            if isinstance(statement, Instruction):
+                self.reverse_instruction(statement, scope)
+            elif self.has_effect(statement):
+                self.reverse_if(statement, scope) if isinstance(statement, If) else self.reverse_loop(statement, scope)
+
+    def has_effect(self, statement: Statement) -> bool:
+        return any(result in self.adjoints for result in results_of(statement)) or any(
+            instruction.op in ops.WRITES and instruction.buffer in self.active
+            for instruction in instructions([statement])
+        )
+
+    def reverse_instruction(self, instruction: Instruction, scope: Scope) -> None:
+        if instruction.op in ops.WRITES and instruction.buffer in self.active:
+            self.reverse_write(instruction)
+        adjoint = self.adjoints.pop(instruction.result, None) if instruction.result else None
+        if adjoint is None:
+            return
+        if instruction.op is ops.LOAD:
+            buffer, index = instruction.buffer, self.tape.recall(instruction.operands[1])
+            if buffer.space is Space.LOCAL:
+                self.builder.store(self.shadow(buffer), index, ops.LOAD(self.shadow(buffer), index) + adjoint)
+            else:
+                self.add_to_total(buffer, index, adjoint)
+            return
+        for position, operand in enumerate(instruction.operands):
+            if operand not in self.active:
+                continue
+            # The slope is made in the forward sweep, so that the tape can choose to store it or its parts.
+            with self.builder.region() as statements:
+                slope = self.rule.partial(instruction, position)
+            scope.forward += statements
+            self.tape.adopt(scope, statements)
+            if slope is not None:
+                recall = self.tape.recall
+                slope = Gate(recall(slope.condition), slope.when) if isinstance(slope, Gate) else recall(slope)
+                self.adjoints[operand] = self.rule.accumulate(self.adjoints.get(operand), adjoint, slope)
+
+    def reverse_write(self, write: Instruction) -> None:
+        buffer, index = write.buffer, self.tape.recall(write.operands[1])
+        if buffer.space is Space.OUTPUT:
+            self.receive(write.operands[2], self.seed(buffer, index, self.number))
+            return
+        self.receive(write.operands[2], ops.LOAD(self.shadow(buffer), index))
+        if write.op is ops.STORE:
+            self.builder.store(self.shadow(buffer), index, 0.0)
+
+    def reverse_if(self, statement: If, scope: Scope) -> None:
+        outer = self.active_scalars(free_values([statement]))
+        incoming = [(merge, self.adjoints.pop(merge.result, None)) for merge in statement.merges]
+        before = self.adjoints
+
+        def arm(taken: bool) -> list[Value]:
+            self.adjoints = {value: before[value] for value in outer if value in before}
+            for merge, adjoint in incoming:
+                self.receive(merge.then if taken else merge.otherwise, adjoint)
+            self.reverse(self.tape.open_arm(scope, statement.then if taken else statement.otherwise))
+            return self.current(outer)
+
+        results = self.builder.branch(self.tape.recall(statement.condition), lambda: arm(True), lambda: arm(False))
+        self.adjoints = before | {value: total for value, total in zip(outer, results) if total is not self.rule.zero}
+
+    def reverse_loop(self, loop: Loop, scope: Scope) -> None:
+        assert not loop.descending
+        statements, inputs = list(loop.body), body_inputs(loop)  # before the tape adds to them
+        outer = self.active_scalars(inputs)
+        inputs += [carried.parameter for carried in loop.carried]
+        state = [carried for carried in loop.carried if {carried.parameter, carried.result} & self.active]
+        initial = self.current([*(carried.result for carried in state), *outer])
+        trips = self.tape.count_trips(scope, loop)
+        before = self.adjoints
+
+        def trip(index: Value, adjoints: list[Value]) -> tuple[list[Value], Value]:
+            body = self.tape.open_loop(scope, loop, trips, index)
+            copier = self.run_trip_again(loop, statements, inputs, body) if loop.checkpointed else Rewriter()
+            again_at = len(self.builder.block)
+            self.adjoints = dict(zip(copier.get_all(outer), adjoints[len(state) :]))
+            for carried, adjoint in zip(state, adjoints):
+                self.receive(copier.get(carried.next), adjoint)
+            self.reverse(Scope(copier.block, self.builder.block) if loop.checkpointed else body)
+            self.builder.block[again_at:again_at] = copier.block
+            return self.current(copier.get_all([*(carried.parameter for carried in state), *outer])), TRUE
+
+        results = self.builder.loop(self.tape.recall(trips), initial, trip, descending=True)
+        self.adjoints = before | dict(zip(outer, results[len(state) :]))
+        for carried, adjoint in zip(state, results):
+            self.receive(carried.initial, adjoint)
+
+    def run_trip_again(self, loop: Loop, statements: Block, inputs: list[Value], scope: Scope) -> Rewriter:
+        """Restore the state at the start of a trip, and return a copier whose block is a copy of that trip."""
+        copier = Rewriter()
+        read = {load.buffer for load in instructions(statements) if load.op is ops.LOAD}
+        for value in (loop.index, *inputs):
+            if not isinstance(value, Buffer):
+                # A value of its own, because two that are recalled as one still have separate adjoints.
+                copier.values[value] = self.builder.make(ops.CONVERT, (self.tape.recall(value),), value.type)
+            elif value.space is Space.LOCAL:
+                copier.values[value] = copy = self.tape.allocate(value.type, value.length, value.name, value.width)
+                if value in read:
+                    self.tape.snapshot(value, copy, scope)
+                if value in self.active:
+                    self.shadows[copy] = self.shadow(value)
+        copier.visit_block(statements)
+        self.active.update([new for old, new in copier.values.items() if old in self.active])
+        return copier

@@ -1,0 +1,1 @@
+"""Passes that fit a function to a target: its precision, its ops and its memory."""

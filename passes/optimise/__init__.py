@@ -1,0 +1,1 @@
+"""Passes that make a function cheaper and keep its meaning."""

@@ -1,0 +1,69 @@
+"""Unrolls short loops over small local arrays, so that `promote` can keep those arrays in registers."""
+
+from __future__ import annotations
+
+from ...ir.nodes import (
+    INT,
+    TRUE,
+    Block,
+    Function,
+    Instruction,
+    Loop,
+    Space,
+    blocks_of,
+    constant,
+    instructions,
+    literal,
+    results_of,
+    walk,
+)
+from .fold import Folder
+from .promote import LARGEST_PROMOTED
+
+MOST_TRIPS = 16
+MOST_WORK = 1000
+
+
+def unroll_array_loops(function: Function) -> Function:
+    """Returns `function` itself if it has no such loop."""
+    chosen = {loop for loop in walk(function.body) if isinstance(loop, Loop) and _is_worthwhile(loop)}
+    return _Unroller(chosen).run(function) if chosen else function
+
+
+def _unrolled_work(block: Block) -> float:
+    work = 0.0
+    for statement in block:
+        inner = sum(map(_unrolled_work, blocks_of(statement)))
+        if isinstance(statement, Loop):
+            trips = literal(statement.count)
+            if trips is None or trips > MOST_TRIPS or statement.proceed is not TRUE:
+                return float("inf")
+            inner *= max(trips, 1)
+        # An op that expands into much code counts for more.
+        work += inner + (statement.op.cost / 2 if isinstance(statement, Instruction) else 1)
+    return work
+
+
+def _is_worthwhile(loop: Loop) -> bool:
+    return _unrolled_work([loop]) <= MOST_WORK and any(
+        instruction.op.signature.startswith("m")
+        and instruction.buffer.space is Space.LOCAL
+        and literal(instruction.operands[1]) is None
+        and (instruction.buffer.static_size or LARGEST_PROMOTED + 1) <= LARGEST_PROMOTED
+        for instruction in instructions(loop.body)
+    )
+
+
+class _Unroller(Folder):
+    def __init__(self, chosen: set[Loop]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def visit_loop(self, loop: Loop) -> None:
+        if loop not in self.chosen:
+            super().visit_loop(loop)
+            return
+        state = self.get_all(carried.initial for carried in loop.carried)
+        for index in range(literal(loop.count))[:: -1 if loop.descending else 1]:
+            state = self.visit_trip(loop, constant(index, INT), state)[0]
+        self.bind(results_of(loop), state)

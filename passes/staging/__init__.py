@@ -1,0 +1,1 @@
+"""Passes that turn one path into the stages that a run launches."""

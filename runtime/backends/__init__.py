@@ -1,0 +1,1 @@
+"""The built-in targets: each one's devices, compiler and launches."""

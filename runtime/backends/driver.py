@@ -1,0 +1,154 @@
+"""The few things that nablajit asks of a GPU's API."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import DeviceError
+from ...ir.nodes import BATCHES, Type
+from ...targets.layout import Kernel
+from ..launch import Floats
+from ..target import require_own_process
+
+_AMPLE_SCRATCH_BYTES = 1 << 27
+
+
+class Scalars(NamedTuple):
+    """A launch's arguments after its buffers, as every kernel's frame declares them: all 32-bit words."""
+
+    origin_low: int
+    origin_high: int
+    begin: int
+    end: int
+    rounds: int
+    tiles: int
+    slots: int
+    first_tile: int
+    keys: Sequence[int]
+
+    @property
+    def words(self) -> NDArray[np.uint32]:
+        return np.array([*self[:-1], *self.keys], np.uint32)
+
+    def pieces(self, groups: int) -> Iterator[tuple[int, Scalars]]:
+        """Cut it into dispatches in which each work-group runs one tile, each with its number of work-groups."""
+        for first in range(self.first_tile, self.tiles, groups):
+            last = min(first + groups, self.tiles)
+            yield last - first, self._replace(first_tile=first, tiles=last)
+
+
+class Driver(ABC):
+    """One open device. Its commands take effect in order, and a buffer is freed with its last reference."""
+
+    name: str  # for messages
+    errors: tuple[type[Exception], ...] = ()  # those of the API
+    largest_buffer: int  # in bytes
+    memory: int
+    groups_in_flight: int  # enough to fill the device
+    most_rounds = 256  # of paths for one thread
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.kept: tuple[int, Any] = (-1, None)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        require_own_process(self.name)
+        errors: tuple[type[Exception], ...] = (*self.errors, MemoryError)
+        with self.lock:
+            try:
+                yield
+            except errors as error:
+                self.kept = -1, None
+                raise DeviceError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any: ...
+
+    @abstractmethod
+    def clear(self, buffer: Any) -> None: ...
+
+    @abstractmethod
+    def write(self, buffer: Any, offset: int, data: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def read(self, buffer: Any, into: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy(self, source: Any, target: Any, offset: int, size: int) -> None: ...
+
+    @abstractmethod
+    def compile(self, kernel: Kernel, strict: bool) -> Any: ...
+
+    @abstractmethod
+    def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
+        """Run every tile, with scratch memory for `groups` work-groups at a time."""
+
+    def most_groups(self, program: Any, group_bytes: int) -> int:
+        """For one dispatch. The more there are, the less its last few matter."""
+        return min(max(self.groups_in_flight, _AMPLE_SCRATCH_BYTES // max(group_bytes, 1)), 65535)
+
+    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type, layers: range) -> None:
+        """Add each tile's row to the sums of its batch, in order. `layers` are those that start a block."""
+        numbers = self.fetch(rows, tiles * sums.shape[1], wide).reshape(-1, BATCHES, sums.shape[1])
+        closed, current = sums.transpose(0, 2, 1).copy()
+        with np.errstate(all="ignore"):
+            for number, layer in enumerate(numbers):
+                if number in layers:
+                    closed += current
+                    current[:] = 0
+                current += layer
+        sums[:] = closed.T, current.T
+
+    def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
+        """For `add_rows`. It lies on the device if NumPy's functions can work there."""
+        return np.zeros(shape)
+
+    def as_array(self, buffer: Any, count: int, type: Type) -> Any:
+        return self.fetch(buffer, count, type).astype(np.float64, copy=False)
+
+    def to_host(self, array: Any) -> Floats:
+        return np.asarray(array)
+
+    def buffer(self, size: int) -> Any:
+        if size > self.largest_buffer:
+            raise DeviceError(
+                f"{self.name} allows buffers of {self.largest_buffer >> 20} MB, and this call needs {size >> 20} MB."
+                "\n  Use smaller arrays or fewer Greeks, or another target."
+            )
+        return self.allocate(max(size, 16))  # no API allows an empty one
+
+    def scratch(self, size: int) -> Any:
+        """The largest so far is kept, since allocating it can take far longer than the launch that uses it."""
+        if size > self.kept[0]:
+            self.kept = -1, None  # frees it first
+            self.kept = size, self.buffer(size)
+        return self.kept[1]
+
+    def zeros(self, size: int) -> Any:
+        buffer = self.buffer(size)
+        self.clear(buffer)
+        return buffer
+
+    def upload(self, data: NDArray[Any]) -> Any:
+        buffer = self.buffer(data.nbytes)
+        self.write(buffer, 0, data)
+        return buffer
+
+    def fetch(self, buffer: Any, count: int, type: Type) -> NDArray[Any]:
+        numbers = np.empty(count, type.scalar)
+        if count:
+            self.read(buffer, numbers)
+        return numbers
+
+
+def as_type(numbers: NDArray[Any], type: Type) -> NDArray[Any]:
+    with np.errstate(all="ignore"):  # a kernel reads as integers only those inputs that are
+        return np.ascontiguousarray(numbers, type.scalar).reshape(-1)

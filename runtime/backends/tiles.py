@@ -1,0 +1,151 @@
+"""Cuts a run on a GPU into short launches of tiles, and adds up their sums in a fixed order."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import DeviceError
+from ...ir.interpreter import PathFailed
+from ...ir.nodes import BATCHES, F32, F64, INT, Loop, Type, walk
+from ...ir.philox import LOW, round_keys
+from ...targets.layout import Kernel
+from ..launch import Inputs, Launch
+from .driver import Driver, Scalars, as_type
+
+_LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
+_MOST_ROW_BYTES = 1 << 28
+_MOST_POSITIONS = 1 << 31
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 1 << 23, 1 << 32  # the first is the most that a layer of tiles holds
+NO_FAILURE = 0xFFFFFFFF
+
+
+def block_size(launch: Launch) -> int:
+    return min(max(1 << (launch.whole // 64).bit_length(), _SMALLEST_BLOCK), _LARGEST_BLOCK)
+
+
+class _Tiling(NamedTuple):
+    rounds: int  # the paths of one thread in a tile
+    layer: int  # the positions of one tile for each batch
+    most_layers: int  # in a launch
+    group_bytes: int  # of scratch memory
+    most_groups: int
+
+
+class Runner:
+    def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
+        self.driver, self.kernel = driver, kernel
+        self.row_size = kernel.function.output_size
+        loops = any(isinstance(each, Loop) for each in walk(kernel.function.body))
+        self.most_rounds = min(32 if loops else 256, driver.most_rounds)
+        with driver.in_use():
+            self.program = driver.compile(kernel, strict)
+
+    def __call__(self, launch: Launch) -> None:
+        with self.driver.in_use():
+            self.run(launch)
+
+    def send_inputs(self, inputs: Inputs, type: Type) -> Any:
+        """Resident arrays are copied on the device, and only the rest comes from the host."""
+        driver = self.driver
+        if type not in self.kernel.input_types:
+            return driver.buffer(0)
+        buffer, start = driver.buffer(inputs.numbers.size * type.size), 0
+        for offset, array in sorted(inputs.residents.items()):
+            if offset > start:
+                driver.write(buffer, start * type.size, as_type(inputs.numbers[start:offset], type))
+            driver.copy(array.on_device(driver, type), buffer, offset * type.size, array.size * type.size)
+            start = offset + array.size
+        if start < inputs.numbers.size:
+            driver.write(buffer, start * type.size, as_type(inputs.numbers[start:], type))
+        return buffer
+
+    def run(self, launch: Launch) -> None:
+        driver, wide, tiling = self.driver, self.kernel.wide, self.tiling(launch)
+        inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
+        own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
+        start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
+        sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
+        start_range = partial(self.start_range, launch, tiling, inputs, own, sums)
+        while start < launch.end:
+            started, layers = time.perf_counter(), min(layers, tiling.most_layers)
+            end = min(launch.end, start + layers * tiling.layer)
+            finish = start_range(start, max(launch.begin, start), end)
+            if launch.condense and end == launch.end:  # queued while the kernel is still running
+                condensed = launch.condense(driver.as_array(own, launch.outputs.size, wide))
+            position, _ = finish()
+            if position != NO_FAILURE:
+                position += start
+                _, check = start_range(position - position % BATCHES, position, position + 1)()  # alone, for its own
+                raise PathFailed(self.kernel.checks[check], launch.origin + position)
+            launch.report(end)
+            start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+        if launch.sums.size:
+            with np.errstate(all="ignore"):
+                launch.sums[:] = driver.to_host(sums).sum(axis=0)
+        if launch.condense:
+            launch.outputs = driver.to_host(condensed)
+            launch.condense = None
+        elif own is not None:
+            launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
+
+    def tiling(self, launch: Launch) -> _Tiling:
+        driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
+        # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
+        threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
+        rounds = 1 if self.row_size else min(1 << max(launch.whole // threads - 1, 0).bit_length(), self.most_rounds)
+        layer = rounds * kernel.lanes * BATCHES
+        row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
+        most_layers = min(row_room // (size * max(slots * BATCHES, self.row_size * layer, 1)), _MOST_POSITIONS // layer)
+        own_sums = 0 if kernel.atomics else -(-slots * size // 64) * 64
+        group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
+        room = min(driver.largest_buffer, driver.memory // 8)
+        most_groups = min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes))
+        return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
+
+    def start_range(
+        self, launch: Launch, tiling: _Tiling, inputs: list[Any], own: Any, sums: Any, start: int, begin: int, end: int
+    ) -> Callable[[], tuple[int, int]]:
+        """Returns a function that waits for it."""
+        driver, slots, wide = self.driver, len(launch.sums), self.kernel.wide
+        tiles = -(-(end - start) // tiling.layer) * BATCHES
+        busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
+        groups, origin = min(busy, tiling.most_groups), launch.origin + start
+        rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
+        outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
+        buffers = [*inputs, rows, outputs, driver.scratch(groups * tiling.group_bytes), driver.upload(report)]
+        keys = round_keys((launch.seed & LOW, launch.seed >> 32))
+        scalars = Scalars(origin & LOW, origin >> 32, begin - start, end - start, tiling.rounds, busy, slots, 0, keys)
+        # On a small device, even one layer of tiles can take too long for Ctrl-C.
+        step = driver.groups_in_flight if tiles == BATCHES else busy
+        for first in range(0, busy, step):
+            if first:
+                driver.read(buffers[-1], report)  # waits
+            driver.run_tiles(
+                self.program, groups, buffers, scalars._replace(first_tile=first, tiles=min(first + step, busy))
+            )
+        if slots:
+            block = block_size(launch) // tiling.layer
+            starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
+            driver.add_rows(self.program, rows, tiles, sums, wide, starts)
+        return partial(self.finish_range, launch, buffers, begin, end)
+
+    def finish_range(self, launch: Launch, buffers: list[Any], begin: int, end: int) -> tuple[int, int]:
+        """Returns the lowest failing position that it saw, and the check of some failing path."""
+        driver, report = self.driver, np.empty(4, np.uint32)
+        driver.read(buffers[-1], report)
+        if report[2] != NO_FAILURE:
+            raise DeviceError(
+                f"{driver.name} cut a loop short: Mesa's software driver allows a path 65,535 loop trips in all."
+                '\n  Use fewer steps, or target="cpu-jit".'
+            )
+        if report[0] == NO_FAILURE and report[3] != end - begin:
+            raise DeviceError(f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error.")
+        if self.row_size:
+            first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
+            launch.outputs[first : first + count] = driver.fetch(buffers[4], count, self.kernel.wide)
+        return int(report[0]), int(report[1])

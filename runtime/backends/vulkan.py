@@ -1,0 +1,66 @@
+"""The `vulkan` target: GLSL compute shaders, through the `vulkan` package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...errors import DeviceError
+from ...lazy import lazy
+from ...targets.gpu.dialect import Dialect
+from ...targets.gpu.shaders import glsl_dialect
+from ...targets.layout import Kernel
+from ..target import Assembly, Device, Flavour, import_driver
+from .driver import Driver
+from .glslang import assemble_glsl, find_glslang
+from .gpu import GpuTarget
+from .vulkan_driver import BINDINGS, VulkanDriver, compute_family
+
+_INSTALL = 'Install nablajit with its "vulkan" extra, the Vulkan loader (libvulkan1) and your GPU\'s Vulkan driver.'
+_VERSION = 1 << 22 | 1 << 12  # 1.1
+
+
+class Vulkan(GpuTarget):
+    name, language = "vulkan", "glsl"
+
+    def dialect(self, flavour: Flavour) -> Dialect:
+        return glsl_dialect(flavour.strict, self.trusts_hardware(flavour))
+
+    @lazy
+    def handles(self) -> list[Any]:
+        """The fastest kind first. Their instance lives as long as the process."""
+        vk = import_driver("vulkan", self.name, _INSTALL)
+        try:
+            application = vk.VkApplicationInfo(pApplicationName="nablajit", apiVersion=_VERSION)
+            found = vk.vkEnumeratePhysicalDevices(
+                vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)
+            )
+        except (vk.VkError, vk.VkException) as error:
+            raise DeviceError(f'The "vulkan" target found no driver: {type(error).__name__}\n  {_INSTALL}') from error
+        facts = vk.vkGetPhysicalDeviceProperties
+        # Vulkan promises only four storage buffers for a shader.
+        found = [each for each in found if facts(each).limits.maxPerStageDescriptorStorageBuffers >= BINDINGS]
+        usable = [each for each in found if facts(each).apiVersion >= _VERSION and compute_family(vk, each) is not None]
+        order = {vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: 0, vk.VK_PHYSICAL_DEVICE_TYPE_CPU: 2}
+        return sorted(usable, key=lambda each: order.get(facts(each).deviceType, 1))
+
+    def devices(self) -> list[Device]:
+        vk, found = import_driver("vulkan", self.name, _INSTALL), []
+        find_glslang()
+        for number, handle in enumerate(self.handles):
+            facts, fp64 = (
+                vk.vkGetPhysicalDeviceProperties(handle),
+                bool(vk.vkGetPhysicalDeviceFeatures(handle).shaderFloat64),
+            )
+            kind = "cpu" if facts.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU else "gpu"
+            driver = f"Vulkan 1.{facts.apiVersion >> 12 & 0x3FF}, driver {facts.driverVersion:#x}"
+            found.append(Device(f"vulkan:{number}", self.name, facts.deviceName, kind, driver, fp64))
+        return found
+
+    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+        return Assembly(assemble_glsl(kernel.source))
+
+    def open(self, device: int) -> Driver:
+        return VulkanDriver(import_driver("vulkan", self.name, _INSTALL), f"vulkan:{device}", self.handles[device])
+
+
+VULKAN = Vulkan()

@@ -1,0 +1,1 @@
+"""From a trace to kernels that are ready to launch, through the disk cache."""

@@ -1,0 +1,1 @@
+"""Runs launches on an executor's workers."""

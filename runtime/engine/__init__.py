@@ -1,0 +1,1 @@
+"""Runs a table of rows to its sums. It names no feature."""

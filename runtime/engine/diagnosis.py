@@ -1,0 +1,148 @@
+"""Turns a failed path into the exception that the user sees."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...errors import NablaError, NotANumberInput, NumericalError, amend
+from ...ir import ops
+from ...ir.interpreter import Interpreter, PathFailed
+from ...ir.nodes import Buffer, Function, Instruction, Space, Value
+from ...ir.site import Site, describe
+from ..launch import Launch
+from ..reference import interpreter_arguments
+from .program import Failure
+
+# What first gave a NaN or an infinity: an operation and its line, or the name of a parameter.
+Origin = tuple[str, Site | None] | str
+
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "fast_div": "/", "pow": "**"}
+
+
+def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int], object]) -> BaseException:
+    """`labels` gives the user's name for each parameter, and `replay` runs a path as plain Python."""
+    check, path = failure.error.check, failure.path
+    assert check.fault
+    kind, message = check.fault.exception, check.fault.message
+    if kind is NumericalError:
+        return _numerical(failure, labels)
+    error: BaseException | None = None
+    if path is not None and kind not in (NablaError, OverflowError):
+        try:
+            with np.errstate(all="ignore"):
+                replay(path)
+        except Exception as raised:
+            error = raised if type(raised) is kind else None
+    where = describe(f"(on path {path})", check.site)
+    if error is None:
+        error = kind.__new__(kind)
+        error.args = (message,)
+    amend(error, where)
+    vars(error).setdefault("path", path)
+    return error.with_traceback(None)
+
+
+def _numerical(failure: Failure, labels: Mapping[str, str]) -> NumericalError:
+    check, path = failure.error.check, failure.path
+    assert check.fault
+    problem = check.fault.message[0].upper() + check.fault.message[1:]
+    problem += "" if path is None else f" on path {path}"
+    origin, site = _find_origin(failure), check.site
+    advice = "" if path is None else f"To step through it as plain Python, call .replay(..., path={path})."
+    if "Greek" in problem:
+        advice = "Annotate an input that is always whole as `int`, or leave inputs out with greeks=[...]."
+    if isinstance(origin, str):
+        message = f"{problem}, because the input `{labels.get(origin, origin)}` is or holds a NaN or an infinity"
+        return NotANumberInput(describe(message, site), path)
+    if origin:
+        problem, site = f"{problem}, because {origin[0]}", origin[1] or site
+    return NumericalError(describe(problem, site, advice), path)
+
+
+def _find_origin(failure: Failure) -> Origin | None:
+    plan, inputs = failure.build.plan, failure.launch.inputs
+    origins: dict[Any, Origin] = {}
+    sums, outputs = failure.launch.sums.copy(), failure.launch.outputs
+    if plan.path.buffers(Space.OUTPUT):
+        outputs = np.zeros(inputs.sizes[Space.OUTPUT])
+    last = plan.path if failure.path is not None else plan.pullback
+    assert last
+    for function, memory, path in (
+        (plan.setup, inputs.numbers, 0),
+        (last, outputs, failure.path or failure.error.path),
+    ):
+        arguments = interpreter_arguments(function, Launch(inputs, sums, memory), sums, 0, 1)
+        watcher = _Watcher(arguments, failure.launch.seed, path, origins)
+        try:
+            watcher.watch(function)
+        except PathFailed as failed:
+            return origins.get(failed.check.operands[0])
+    return None  # only the target's own rounding gave it
+
+
+class _Watcher(Interpreter):
+    """Runs one path, and follows each NaN and infinity from where it first appears."""
+
+    def __init__(self, arguments: Mapping[str, Any], seed: int, path: int, origins: dict[Any, Origin]) -> None:
+        super().__init__(arguments, seed, path, 1)
+        self.origins = origins  # by value, or by buffer and index; set-up's outputs by name and index
+
+    def watch(self, function: Function) -> None:
+        for parameter in function.parameters:
+            if not isinstance(parameter, Buffer) and not np.isfinite(self.arguments[parameter.name]):
+                self.origins[parameter] = self.origins.get((parameter.name, 0), parameter.name)
+        self.run(function)
+
+    def number(self, value: Value) -> Any:
+        return np.ravel(self.values[value])[0].item()
+
+    def note(self, key: Any, origin: Origin | None) -> None:
+        if origin:
+            self.origins[key] = origin
+        else:
+            self.origins.pop(key, None)
+
+    def assign(self, target: Value, source: Value) -> None:
+        super().assign(target, source)
+        self.note(target, self.origins.get(source))
+
+    def place(self, instruction: Instruction) -> tuple[Any, int]:
+        buffer = instruction.buffer
+        return buffer if buffer.space is Space.LOCAL else buffer.name, self.number(instruction.operands[1])
+
+    def run_instruction(self, instruction: Instruction, mask: Any) -> None:
+        super().run_instruction(instruction, mask)
+        op, result, operands = instruction.op, instruction.result, instruction.operands
+        if op in (ops.STORE, ops.REMEMBER):
+            number = self.number(operands[2])
+            written = None if math.isfinite(number) else (f"a constant is {number}", instruction.site)
+            self.note(self.place(instruction), self.origins.get(operands[2], written))
+        if result is None or isinstance(result, Buffer):
+            return
+        if result.type.is_real and math.isfinite(self.number(result)):
+            self.note(result, None)
+        elif op is ops.LOAD:
+            outside = (
+                instruction.buffer.name if instruction.buffer.space is Space.INPUT and result.type.is_real else None
+            )
+            self.note(result, self.origins.get(self.place(instruction), outside))
+        else:
+            if op is ops.SELECT:
+                operands = (operands[1] if self.number(operands[0]) else operands[2],)
+            worst_first = sorted(operands, key=lambda operand: not math.isnan(self.number(operand)))
+            inherited = next(filter(None, map(self.origins.get, worst_first)), None)
+            self.note(result, inherited or (self.describe(instruction, result) if result.type.is_real else None))
+
+    def describe(self, instruction: Instruction, result: Value) -> Origin:
+        name, numbers = instruction.op.name, [f"{self.number(operand):.6g}" for operand in instruction.operands]
+        if name in ("select", "convert"):
+            return f"a value became {self.number(result)} in {result.type.value}", instruction.site
+        if name == "fma":
+            text = "{} * {} + {}".format(*numbers)
+        else:
+            text = f" {_SYMBOLS[name]} ".join(numbers) if name in _SYMBOLS else f"{name}({', '.join(numbers)})"
+        return f"{text} is {self.number(result)}", instruction.site

@@ -1,0 +1,1 @@
+"""Early exercise, by a rule that is fitted before the run."""

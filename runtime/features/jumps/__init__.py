@@ -1,0 +1,1 @@
+"""What digitals, barriers and other jumps add to the Greeks. docs/jumps.md explains the method."""

@@ -1,0 +1,291 @@
+"""Adds to the Greeks what the payoff's jumps contribute. docs/jumps.md explains the method.
+
+A path picks one of its near misses, runs again with that decision reversed, and links the change in its
+results to the decision's distance from its boundary. Differentiation then needs to know nothing of jumps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+
+from ....ir import functions, ops
+from ....ir.builder import as_value
+from ....ir.nodes import (
+    BOOL,
+    F64,
+    FALSE,
+    INT,
+    INT_MAX,
+    TRUE,
+    WORD,
+    Block,
+    Buffer,
+    Function,
+    Instruction,
+    Operand,
+    Space,
+    Value,
+    constant,
+    looped_statements,
+    results_of,
+    walk,
+)
+from ....ir.rewriter import Rewriter
+from ....passes.analysis.invariance import written_buffers
+from .boundaries import Boundary, Role
+from .tolerant import Rehearsal, Variable
+
+SETTINGS, GROUPS, SCALES, EVIDENCE = "jump.settings", "jump.groups", "jump.scales", "jump.evidence"
+RELATIVE = "jump.relative"  # a flag for each boundary: see `Boundary.distance`
+BINS = 16
+
+
+class Setting(IntEnum):
+    """The numbers that the runtime gives for each boundary. `runtime/windows.py` says what they mean."""
+
+    BELOW, ABOVE, SLACK, WEIGHT, REFLECTION, KERNEL_BELOW, KERNEL_ABOVE, SIZE = 0, 1, 2, 3, 4, 5, 8, 11
+
+
+class Evidence(IntEnum):
+    """The sums that a run keeps for each boundary, after the `BINS` that hold its jumps by distance.
+
+    The first three are weighted to stand for all near misses: the sizes of the jumps in the middle
+    eighth of the window and in the rest, and how many there were. The others count paths.
+    """
+
+    INNER, OUTER, NEAR, UNCHANGED, CHANGED, FAILED_BELOW, FAILED_ABOVE, ON, SIZE = range(BINS, BINS + 9)
+
+
+def add_jumps(function: Function, boundaries: Sequence[Boundary]) -> Function:
+    """`GROUPS` holds, for each boundary, twice the number of its group, plus 1 if it needs two replays."""
+    body, (output,) = function.body, function.buffers(Space.OUTPUT)
+    tail = next(position for position, statement in enumerate(body) if output in written_buffers([statement]))
+    picker = _Picker(function, boundaries)
+    start = _first_to_replay(body, picker.candidates)
+    with picker.activated():
+        picker.visit_block(body[:tail])
+        picker.site = None
+        picker.replay(function, body[start:])
+        picker.visit_block(body[tail:])
+        picker.site = None
+        picker.record_evidence()
+    return Function(function.name, [*function.parameters, *picker.parameters], picker.block)
+
+
+def _first_to_replay(body: Block, candidates: dict[Instruction, int]) -> int:
+    """What comes before every decision is not run again, unless a later statement changes its buffers."""
+    start = next(position for position, each in enumerate(body) if not candidates.keys().isdisjoint(walk([each])))
+    while True:
+        changed = set(written_buffers(body[start:]))
+        made = [position for position, statement in enumerate(body[:start]) if changed & {*results_of(statement)}]
+        if not made:
+            return start
+        start = made[0]
+
+
+class _Picker(Rewriter):
+    """The path itself, which keeps one of its near misses at random."""
+
+    def __init__(self, function: Function, boundaries: Sequence[Boundary]) -> None:
+        super().__init__()
+        self.boundaries, self.outputs = boundaries, function.output_size
+        self.candidates = {each.instruction: number for number, each in enumerate(boundaries) if each.is_candidate}
+        self.settings = Buffer(F64, SETTINGS, Space.INPUT, constant(len(boundaries) * Setting.SIZE, INT))
+        self.groups = Buffer(INT, GROUPS, Space.INPUT, constant(len(boundaries), INT))
+        self.scales = Buffer(F64, SCALES, Space.INPUT, constant(self.outputs, INT))
+        self.evidence = Buffer(F64, EVIDENCE, Space.SUM, constant(len(boundaries) * Evidence.SIZE, INT))
+        self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
+        self.parameters = [self.relative, self.settings, self.groups, self.scales, self.evidence]
+        self.several = len(self.candidates) > 1 or not looped_statements(function.body).isdisjoint(self.candidates)
+        self.clock = Variable(self, INT, "tests", 0)
+        self.time = Variable(self, INT, "picked_test", 0)  # 0 for none
+        self.only = min(self.candidates.values())
+        self.number = Variable(self, INT, "picked_boundary", self.only)
+        self.distance = Variable(self, F64, "picked_distance", 0.0)
+        self.followed = Variable(self, BOOL, "followed", False)  # by a test of the same boundary
+        self.mass = Variable(self, F64, "near_misses", 0.0)
+        self.on = Variable(self, INT, "on_boundary", -1)
+        self.change = Variable(self, F64, "change", 0.0)
+        self.latest = {each: Variable(self, F64, "latest", 0.0) for each in boundaries if each.sticks}
+        self.state = Variable(self, WORD, "pick", self.emit(ops.PICK))
+
+    def setting(self, number: Operand, field: Operand) -> Value:
+        return ops.LOAD(self.settings, as_value(number * int(Setting.SIZE) + field, INT))
+
+    def picked(self) -> Value:
+        return self.number.get() if len(self.candidates) > 1 else constant(self.only, INT)
+
+    def is_tied(self, number: int, distance: Value) -> Value:
+        """Whether a test is of the same boundary as the picked one."""
+        together = ops.EQ(ops.LOAD(self.groups, number), ops.LOAD(self.groups, self.picked()))
+        slack = ops.SELECT(together, self.setting(number, Setting.SLACK), -1.0)
+        return abs(abs(distance) - abs(self.distance.get())) <= slack
+
+    def visit_instruction(self, instruction: Instruction) -> None:
+        if instruction.op is ops.STORE and instruction.buffer.space is Space.OUTPUT:
+            self.write_result(instruction.buffer, *self.get_all(instruction.operands[1:]))
+            return
+        if instruction in self.candidates:
+            self.consider(self.candidates[instruction])
+        super().visit_instruction(instruction)
+
+    def consider(self, number: int) -> None:
+        boundary, time = self.boundaries[number], self.clock.get() + 1
+        distance = boundary.distance(self.get, ops.LOAD(self.relative, number))
+        self.clock.set(time)
+
+        def offer(eligible: Value) -> None:
+            weight = self.setting(number, Setting.WEIGHT)
+            self.mass.set(self.mass.get() + weight, eligible)
+            take = eligible
+            if self.several:  # reservoir sampling, on the top bits of a linear congruential generator
+                self.state.set(self.state.get() * 1664525 + 1013904223)
+                fraction = self.convert(self.convert(self.state.get() >> 8, INT), F64) * 2.0**-24
+                take &= fraction * self.mass.get() < weight
+                tied = self.is_tied(number, distance) if boundary.role is Role.JUMP else FALSE
+                self.followed.set(~take & (self.followed.get() | tied), eligible)
+            self.time.set(time, take)
+            self.number.set(number, take)
+            self.distance.set(distance, take)
+
+        def near_miss() -> tuple[()]:
+            off = abs(distance) > self.setting(number, Setting.SLACK)
+            self.on.set(number, ~off)
+            if boundary.sticks:  # a test that is made again counts once
+                off &= ops.NE(distance, self.latest[boundary].get())
+                self.latest[boundary].set(distance)
+            offer(off)
+            return ()
+
+        if boundary.role is Role.COUNT:
+            offer(TRUE)
+        else:
+            below, above = (self.setting(number, side) for side in (Setting.BELOW, Setting.ABOVE))
+            self.branch((-below < distance) & (distance < above), near_miss)
+
+    def replay(self, function: Function, block: Block) -> None:
+        """Reverse the picked test and those tied with it that come later; and, if there are some, those alone."""
+        self.far, self.near = (self.allocate(F64, self.outputs, name) for name in ("reversed", "unreversed"))
+        for results in (self.far, self.near):
+            self.fill(results, self.outputs, 0.0)
+        self.twice = self.followed.get() | ops.EQ(ops.LOAD(self.groups, self.picked()) & 1, 1)
+        self.found = self.time.get() > 0
+
+        def trip(attempt: Value, sound: list[Value]) -> tuple[list[Value], Value]:
+            replay = _Replay(function, self, attempt)
+            with replay.activated():
+                replay.visit_block(block)
+            self.block += replay.block
+            return [sound[0] & self.emit(ops.LOAD, replay.sound.buffer, 0)], self.twice
+
+        (self.sound,) = self.branch(self.found, lambda: self.loop(2, [TRUE], trip), lambda: [FALSE])
+        number, distance = self.picked(), self.distance.get()
+        self.below = distance < 0
+        self.place = abs(distance) / self.setting(number, ops.SELECT(self.below, 0, 1, type=INT) + int(Setting.BELOW))
+        kernel = ops.SELECT(self.below, Setting.KERNEL_BELOW, Setting.KERNEL_ABOVE, type=INT)
+        terms = [self.setting(number, kernel + power) for power in range(3)]
+        self.stands_for = self.mass.get() / self.setting(number, Setting.WEIGHT)
+        self.factor = self.stands_for * (terms[0] + self.place * (terms[1] + self.place * terms[2]))
+
+    def write_result(self, output: Buffer, index: Value, value: Value) -> None:
+        near = ops.SELECT(self.twice, ops.LOAD(self.near, index), value)
+        change = ops.SELECT(self.sound, near - ops.LOAD(self.far, index), 0.0)
+        self.change.set(self.change.get() + ops.LOAD(self.scales, index) * change)
+        self.store(
+            output, index, ops.LINK(value, self.distance.get(), ops.SELECT(self.sound, self.factor * change, 0.0))
+        )
+
+    def record_evidence(self) -> None:
+        def add(number: Value, slot: Operand, amount: Value) -> tuple[()]:
+            self.add_at(self.evidence, number * int(Evidence.SIZE) + slot, amount)
+            return ()
+
+        def either(condition: Value, first: Evidence, second: Evidence) -> Value:
+            return ops.SELECT(condition, first, second, type=INT)
+
+        def record() -> tuple[()]:
+            number, jump = self.picked(), self.stands_for * self.change.get()
+            step = ops.MIN(self.convert(self.place * (BINS // 2), INT), BINS // 2 - 1)
+            add(
+                number,
+                ops.SELECT(self.below, BINS // 2 - 1 - step, BINS // 2 + step),
+                ops.SELECT(self.below, -jump, jump),
+            )
+            add(number, either(ops.EQ(step, 0), Evidence.INNER, Evidence.OUTER), abs(jump))
+            add(number, Evidence.NEAR, self.stands_for)
+            done = either(ops.EQ(jump, 0.0), Evidence.UNCHANGED, Evidence.CHANGED)
+            failed = either(self.below, Evidence.FAILED_BELOW, Evidence.FAILED_ABOVE)
+            return add(number, ops.SELECT(self.sound, done, failed), one)
+
+        one, on = constant(1, F64), self.on.get()
+        self.branch(self.found, record)
+        self.branch(on >= 0, lambda: add(on, Evidence.ON, one))
+
+
+class _Replay(Rehearsal):
+    def __init__(self, function: Function, picker: _Picker, attempt: Value) -> None:
+        super().__init__(function)
+        self.picker, self.attempt, self.values = picker, attempt, dict(picker.values)
+        self.numbers = {boundary.instruction: number for number, boundary in enumerate(picker.boundaries)}
+        self.clock = Variable(self, INT, "tests", 0)
+        self.time = picker.time.get()
+        self.first_ties = {each: Variable(self, INT, "first_tie", INT_MAX) for each in picker.latest}
+        self.flips: dict[Boundary, Value] = {}
+
+    def write_result(self, index: Value, value: Value) -> None:
+        far, near = self.picker.far, self.picker.near
+        self.store(far, index, ops.SELECT(ops.EQ(self.attempt, 0), value, ops.LOAD(far, index)))
+        self.store(near, index, value)
+
+    def visit_instruction(self, instruction: Instruction) -> None:
+        super().visit_instruction(instruction)
+        number = self.numbers.get(instruction)
+        boundary = None if number is None else self.picker.boundaries[number]
+        if number is None or boundary is None or boundary.role in (Role.CHOSEN, Role.NEIGHBOUR):
+            return
+        assert instruction.result
+        natural, distance = (
+            self.get(instruction.result),
+            boundary.distance(self.get, ops.LOAD(self.picker.relative, number)),
+        )
+        if instruction in self.picker.candidates:
+            self.clock.set(self.clock.get() + 1)
+        time = self.clock.get()
+        if boundary.role is Role.COUNT:
+            result = natural + self.convert(ops.EQ(time, self.time) & ops.EQ(self.attempt, 0), INT)
+        elif boundary.role is Role.EDGE:  # reversing `if v > 0` must not lead to sqrt(v) of a negative v
+            operands = self.get_all(instruction.operands)
+            on_edge = self.picker.is_tied(number, distance) & (time >= self.time)
+            result = instruction.op(ops.SELECT(on_edge, 0.0, operands[0]), *operands[1:])
+        else:
+            if not boundary.leader:
+                tied = self.picker.is_tied(number, distance)
+                if boundary.sticks:
+                    time = ops.MIN(time, self.first_ties[boundary].get())
+                    self.first_ties[boundary].set(time, tied)
+                self.flips[boundary] = tied & (time >= self.time + self.attempt)
+            flip = self.flips[boundary.leader or boundary]
+            (result,) = self.branch(flip, lambda: [self.reversed(boundary, natural)], lambda: [natural])
+        self.values[instruction.result] = result
+
+    def reversed(self, boundary: Boundary, natural: Value) -> Value:
+        """The instruction's result with its variable just past the threshold, or on it if nothing is reflected."""
+        instruction, reflection = boundary.instruction, self.picker.setting(self.picker.picked(), Setting.REFLECTION)
+        operands, level = self.get_all(instruction.operands), boundary.level(self.get)
+        operand = operands[boundary.position]
+        moved = level - reflection * (operand - level)
+        if boundary.is_clamped:
+            threshold = boundary.threshold(self.get)
+            moved = boundary.operand_at(threshold - reflection * (self.get(boundary.variable) - threshold), self.get)
+            rounded_off = (reflection <= 0) & (abs(moved - level) <= abs(operand - level) * 2.0**-10)
+            moved = ops.SELECT(rounded_off, level, moved)
+        operands[boundary.position] = moved
+        result = self.make(instruction.op, tuple(operands), natural.type)
+        # These two also vary between their jumps, and only the jump is wanted.
+        if instruction.op is ops.FMOD:
+            return result + (operand - moved)
+        if instruction.op is functions.ATAN2:
+            return natural + ops.RINT((result - natural) / math.tau) * math.tau
+        return result

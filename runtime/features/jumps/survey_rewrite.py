@@ -1,0 +1,106 @@
+"""Makes a path report how it passes each boundary. The runtime sets the windows of `jumps.py` from that."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ....ir import ops
+from ....ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, Value, constant, literal
+from .boundaries import Boundary
+from .rewrite import RELATIVE
+from .tolerant import Rehearsal, Variable
+
+# What a path reports of each boundary. NaN stands for none, and a flag is 1.
+FIELDS = (
+    "first",  # the distance at the first test
+    "closest",  # the least distance that is not on the boundary; the next three are of that test
+    "variable",
+    "move",  # the variable's, since it was last tested
+    "spacing",  # from the last threshold, if the variable has not moved
+    "least",  # of the variable
+    "most",
+    "on",  # whether the variable was ever on its threshold
+    "level",  # whether the operand was ever on its level, as `max(x, 0)` can be without that
+)
+_ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
+_ELEMENTS = 64  # of an array, whose moves are followed apart
+
+
+def add_survey(function: Function, boundaries: Sequence[Boundary]) -> Function:
+    """The new output is the path's results, 1 if no check failed, and then the `FIELDS` of each boundary."""
+    (output,) = function.buffers(Space.OUTPUT)
+    size = function.output_size
+    report = Buffer(F64, output.name, Space.OUTPUT, constant(size + 1 + len(FIELDS) * len(boundaries), INT))
+    surveyor = _Surveyor(function, boundaries, report)
+    surveyor.run(function)
+    numbers = [record[field].get() for record in surveyor.records.values() for field in FIELDS]
+    for index, number in enumerate([surveyor.convert(surveyor.sound.get(), F64), *numbers], size):
+        surveyor.store(report, index, number)
+    parameters = [report if each is output else each for each in function.parameters]
+    return Function(function.name, [*parameters, surveyor.relative], surveyor.block)
+
+
+def _element(variable: Value) -> Value | None:
+    """The index of the nearest element of a local array that a variable is computed from."""
+    pending = [variable]
+    for value in pending:
+        if isinstance(source := value.definition, Instruction) and len(pending) < 32:
+            if source.op is ops.LOAD and source.buffer.space is Space.LOCAL and literal(source.operands[1]) is None:
+                return source.operands[1]
+            pending += source.operands
+    return None
+
+
+class _Surveyor(Rehearsal):
+    def __init__(self, function: Function, boundaries: Sequence[Boundary], report: Buffer) -> None:
+        super().__init__(function)
+        self.report, self.boundaries = report, boundaries
+        self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
+        self.numbers = {boundary.instruction: number for number, boundary in enumerate(boundaries)}
+        fields = (*FIELDS, "last_variable", "last_distance")
+        self.records = {each: {field: Variable(self, F64, field, math.nan) for field in fields} for each in boundaries}
+        self.elements = {each: self.allocate(F64, _ELEMENTS) for each in boundaries if _element(each.variable)}
+        for distances in self.elements.values():
+            self.fill(distances, _ELEMENTS, math.nan)
+
+    def write_result(self, index: Value, value: Value) -> None:
+        self.store(self.report, index, value)
+
+    def visit_instruction(self, instruction: Instruction) -> None:
+        if instruction in self.numbers:
+            self.observe(self.numbers[instruction])
+        super().visit_instruction(instruction)
+
+    def observe(self, number: int) -> None:
+        boundary, relative = self.boundaries[number], ops.LOAD(self.relative, number)
+        record, variable, operand = self.records[boundary], self.get(boundary.variable), self.get(boundary.values[0])
+
+        def distance_of(moved: Value) -> Value:
+            return boundary.distance(lambda each: moved if each is boundary.variable else self.get(each), relative)
+
+        distance, last = distance_of(variable), record["last_variable"].get()
+        earlier = last
+        if index := _element(boundary.variable):
+            place = self.get(index) & _ELEMENTS - 1
+            own = ops.LOAD(self.elements[boundary], place)
+            earlier = ops.SELECT(ops.FINITE(own), own, last)
+            self.store(self.elements[boundary], place, variable)
+        on = _is_level(variable, boundary.threshold(self.get))
+        closer = ~on & ops.FINITE(distance) & ~(abs(record["closest"].get()) <= abs(distance))
+        spacing = ops.SELECT(ops.EQ(variable, last), distance - record["last_distance"].get(), math.nan)
+        record["first"].set(distance, ops.NE(last, last))
+        record["closest"].set(distance, closer)
+        record["variable"].set(variable, closer)
+        record["move"].set(distance - distance_of(earlier), closer)
+        record["spacing"].set(spacing, closer)
+        record["least"].set(variable, ~(record["least"].get() <= variable))
+        record["most"].set(variable, ~(variable <= record["most"].get()))
+        record["on"].set(1.0, on)
+        record["level"].set(1.0, on | _is_level(operand, boundary.level(self.get)))
+        record["last_variable"].set(variable)
+        record["last_distance"].set(distance)
+
+
+def _is_level(value: Value, level: Value) -> Value:
+    return ops.FINITE(value) & (abs(value - level) <= _ROUNDING * abs(value))

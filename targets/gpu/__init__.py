@@ -1,0 +1,1 @@
+"""IR to CUDA-C, OpenCL C, GLSL and WGSL, which share one emitter."""

@@ -1,0 +1,197 @@
+"""IR to the body of a kernel in a C-like language."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib.resources import files
+from string import Template
+from textwrap import indent
+
+from ...ir import ops
+from ...ir.dataflow import varying
+from ...ir.nodes import (
+    BATCHES,
+    F32,
+    F64,
+    INT,
+    TRUE,
+    WORD,
+    Block,
+    Constant,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Space,
+    Type,
+    Value,
+    walk,
+)
+from ...ir.philox import ROUNDS
+from ...ir.site import Marks, Site
+from ..layout import Kernel, Layout
+from .c_storage import FEW_VALUES, FIXED_INPUTS, Storage, scalar_count
+from .dialect import Dialect
+
+THREADS = 128  # in a work-group: the most that every Vulkan device allows
+
+
+def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool) -> Kernel:
+    """Sums and outputs have type `wide`. Without `atomics`, a thread's scratch memory starts with its own sums."""
+    body = _Body(function, layout, dialect, real, wide, atomics)
+    pieces = {
+        name: indent("\n".join(getattr(body, name)), "  ")
+        for name in ("sums", "prologue", "open_sums", "lines", "close_sums")
+    }
+    source = Template(files(__package__).joinpath(dialect.frame).read_text(encoding="utf-8")).substitute(
+        pieces,
+        real=dialect.types[real],
+        wide=dialect.types[wide],
+        fp64=int(wide is F64),
+        atomics=int(atomics),
+        threads=THREADS,
+        batches=BATCHES,
+        row_size=function.output_size,
+        residents=_residents(function, real) if body.scratch else "",
+        keys=", ".join(dialect.argument.format(name=f"key{number}") for number in range(2 * ROUNDS)),
+        literals=", ".join(body.literals) or "0",
+        fixed_inputs=FIXED_INPUTS,
+        scratch_bytes=body.scratch_end,
+    )
+    types = frozenset(body.input_types)
+    return Kernel(
+        function,
+        layout,
+        source,
+        THREADS,
+        body.checks,
+        body.scratch,
+        types,
+        wide,
+        atomics,
+        body.is_crowded,
+        body.marks.sites,
+    )
+
+
+def _residents(function: Function, real: Type) -> str:
+    """Scratch memory is slow, so a kernel that has little state gives up registers for more work-groups at once."""
+    carried = max((len(each.carried) for each in walk(function.body) if isinstance(each, Loop)), default=0)
+    return "" if scalar_count(function) + carried > FEW_VALUES else ", 8" if real is F32 else ", 5"
+
+
+def _reads_fixed_input(instruction: Instruction) -> bool:
+    if instruction.op is not ops.LOAD or instruction.buffer.space is not Space.INPUT:
+        return False
+    return instruction.buffer.static_size == 1 and isinstance(instruction.operands[1], Constant)
+
+
+class _Body(Storage):
+    """Adds the statements. No name or text from the payoff appears in them."""
+
+    def __init__(
+        self, function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool
+    ) -> None:
+        super().__init__(function, layout, dialect, real, wide, atomics)
+        self.checks: list[Instruction] = []
+        self.indent, self.marks = "", Marks("//")
+        self.varying = varying(function)
+        # What a path reads first from a fixed place in the inputs, its thread can read once.
+        early = [each for each in function.body if isinstance(each, Instruction) and _reads_fixed_input(each)]
+        self.lines, lines = self.prologue, self.lines
+        self.emit_block(list(early))
+        self.mark(None)
+        self.lines = lines
+        self.emit_block([each for each in function.body if each not in early])
+        self.mark(None)
+
+    def add(self, line: str) -> None:
+        self.lines.append(self.indent + line)
+
+    def mark(self, site: Site | None) -> None:
+        self.lines += [self.indent + line for line in self.marks.before(site)]
+
+    def declare(self, form: str, value: Value, text: str) -> None:
+        self.add(self.declaration(form, value.type, self.name(value), text))
+
+    def emit_nested(self, site: Site | None, block: Block, assignments: Iterable[tuple[Value, Value]]) -> None:
+        self.indent += "  "
+        self.emit_block(block)
+        self.mark(site)
+        for target, source in assignments:
+            self.add(f"{self.name(target)} = {self.name(source)};")
+        self.indent = self.indent[:-2]
+
+    def emit_block(self, block: Block) -> None:
+        for statement in block:
+            self.mark(statement.site)
+            if isinstance(statement, Instruction):
+                self.emit_instruction(statement)
+            elif isinstance(statement, If):
+                self.emit_if(statement)
+            else:
+                self.emit_loop(statement)
+
+    def emit_if(self, statement: If) -> None:
+        for merge in statement.merges:
+            self.declare(self.dialect.variable, merge.result, self.cast("0", merge.result.type))
+        self.add(f"if ({self.name(statement.condition)}) {{")
+        self.emit_nested(statement.site, statement.then, ((merge.result, merge.then) for merge in statement.merges))
+        if statement.otherwise or statement.merges:
+            self.add("} else {")
+            self.emit_nested(
+                statement.site, statement.otherwise, ((merge.result, merge.otherwise) for merge in statement.merges)
+            )
+        self.add("}")
+
+    def emit_loop(self, loop: Loop) -> None:
+        index, count, variable = self.name(loop.index), self.name(loop.count), self.dialect.variable
+        for carried in loop.carried:
+            self.declare(variable, carried.result, self.name(carried.initial))
+        if loop.descending:
+            self.add(
+                f"for ({self.declaration(variable, INT, index, f'max({count}, 0) - 1')} {index} >= 0; {index}--) {{"
+            )
+        else:
+            self.add(f"for ({self.declaration(variable, INT, index, 0)} {index} < {count}; {index}++) {{")
+        self.indent += "  "
+        for carried in loop.carried:
+            self.declare(self.dialect.constant, carried.parameter, self.name(carried.result))
+        self.indent = self.indent[:-2]
+        self.emit_nested(loop.site, loop.body, ((carried.result, carried.next) for carried in loop.carried))
+        if loop.proceed is not TRUE:
+            self.add(f"  if (!{self.name(loop.proceed)}) {{ break; }}")
+        self.add("}")
+
+    def emit_instruction(self, instruction: Instruction) -> None:
+        op, result = instruction.op, instruction.result
+        operands = [self.name(operand) for operand in instruction.operands]
+        if op is ops.CHECK:
+            self.add(f"if (!{operands[0]}) {{ {self.dialect.fail.format(number=len(self.checks))} }}")
+            self.checks.append(instruction)
+        elif result is None:
+            buffer, (name, index, value) = instruction.buffer, operands
+            if buffer in self.scatters:
+                together = (
+                    self.atomics
+                    and self.element_type(buffer) is self.real
+                    and instruction.operands[1] not in self.varying
+                )
+                self.add(f"SCATTER{'_TOGETHER' * together}({name} + {index}, {value});")
+                return
+            type = self.element_type(buffer)
+            value = value if instruction.operands[2].type is type else self.cast(value, type)
+            self.add(self.write(buffer, index, f"{self.read(buffer, index)} + {value}" if op is ops.ADD_AT else value))
+        elif op is not ops.ALLOCATE:
+            self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
+
+    def expression(self, instruction: Instruction, type: Type, operands: list[str]) -> str:
+        op, spellings = instruction.op, self.dialect.spellings
+        if op is ops.CONVERT:
+            return self.cast(operands[0], type)
+        if op is ops.LOAD:
+            if instruction.buffer.space is Space.INPUT:
+                return self.input(f"{'2 * ' * (type is WORD)}{operands[0]} + {operands[1]}", type)
+            return self.read(instruction.buffer, operands[1])
+        typed = spellings.get((op.name, instruction.operands[-1].type)) if operands else None
+        return (typed or spellings[op.name]).format(*operands)

@@ -1,0 +1,160 @@
+"""Where a GPU kernel keeps its constants, inputs, arrays and sums, and how it reads and writes them."""
+
+from __future__ import annotations
+
+import math
+
+from ...ir.nodes import (
+    BOOL,
+    DERIVATIVE,
+    F64,
+    INT,
+    STORED,
+    WORD,
+    Buffer,
+    Constant,
+    Function,
+    Space,
+    Type,
+    Value,
+    local_buffers,
+)
+from ..layout import Layout
+from .dialect import Dialect
+
+# A thread keeps a buffer to itself, in registers or local memory, up to these sizes.
+_PRIVATE_BYTES = 1024
+FEW_VALUES = 32  # so many fit in a thread's registers with ease
+FIXED_INPUTS = 1024  # the first ones, which a CUDA kernel with more than a few reads from constant memory
+_PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
+
+
+def scalar_count(function: Function) -> int:
+    return sum(not isinstance(each, Buffer) for each in function.parameters)
+
+
+def _size_of(parameter: Value) -> float:
+    return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
+
+
+class Storage:
+    """The pieces that a kernel's frame is filled with, starting with its declarations."""
+
+    def __init__(
+        self, function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool
+    ) -> None:
+        self.layout, self.dialect, self.real, self.wide, self.atomics = layout, dialect, real, wide, atomics
+        self.names: dict[Value, str] = {}
+        self.literals: dict[str, int] = {}
+        self.scratch: list[tuple[Buffer, int]] = []
+        self.scratch_end = "0" if atomics else "SUM_BYTES"
+        self.private: set[Buffer] = set()
+        self.input_types: set[Type] = set()
+        self.scatters: set[Buffer] = set()
+        self.sums: list[str] = []  # the declarations of a thread's sums
+        self.prologue: list[str] = []  # once for a thread
+        self.open_sums: list[str] = []  # before a thread's run of paths
+        self.close_sums: list[str] = []  # after it
+        self.lines: list[str] = []  # for each path
+        self.is_crowded = atomics and scalar_count(function) > FEW_VALUES
+        # The smallest sums are the first to be kept by each thread, where their order is fixed.
+        for parameter in sorted(function.parameters, key=_size_of):
+            self.declare_parameter(parameter)
+        for buffer in local_buffers(function.body):
+            self.declare_memory(
+                buffer, self.lines, dialect.array, (buffer.static_size or math.inf) * buffer.type.size <= _PRIVATE_BYTES
+            )
+
+    def name(self, value: Value) -> str:
+        if not isinstance(value, Constant):
+            return self.names.setdefault(value, f"v{len(self.names)}")
+        number = value.number
+        if value.type is BOOL:
+            return str(number).lower()
+        if value.type.is_real and not math.isfinite(number):
+            return self.cast(
+                "NOT_A_NUMBER" if math.isnan(number) else "INFINITE" if number > 0 else "-INFINITE", value.type
+            )
+        text = "-2147483647 - 1" if value.type is INT and number == -(2**31) else repr(number)
+        text += self.dialect.suffixes.get(value.type, "")
+        if (
+            self.atomics
+            and value.type is F64
+            and number.as_integer_ratio()[0].bit_length() > 21
+            and len(self.literals) < FIXED_INPUTS
+        ):
+            return f"LITERAL({self.literals.setdefault(text, len(self.literals))}, ({text}))"
+        return f"({text})" if text.startswith("-") else text
+
+    def cast(self, text: str, type: Type) -> str:
+        return self.dialect.cast.format(type=self.dialect.types[type], value=text)
+
+    def declaration(self, form: str, type: Type, name: str, value: object) -> str:
+        return form.format(type=self.dialect.types[type], name=name, value=value, size=value)
+
+    def input(self, position: object, type: Type) -> str:
+        # Words are the halves of the fp64 inputs.
+        self.input_types.add(F64 if type is WORD else INT if type is BOOL else type)
+        if self.is_crowded and type.is_real and isinstance(position, int) and position < FIXED_INPUTS:
+            return f"fixed_{type.value}[{position}]"
+        if type is WORD or type is F64:
+            return f"inputs_wide[{position}]"
+        return f"inputs_i32[{position}] != 0" if type is BOOL else f"inputs_{type.value}[{position}]"
+
+    def declare_parameter(self, parameter: Value) -> None:
+        place, name, constant = self.layout.places[parameter.name], self.name(parameter), self.dialect.constant
+        if not isinstance(parameter, Buffer):
+            self.prologue.append(
+                self.declaration(constant, parameter.type, name, self.input(place.position, parameter.type))
+            )
+            return
+        offset = self.input(place.position, INT) if place.indirect else place.position
+        size = _size_of(parameter)
+        if parameter.space is not Space.SUM or size + sum(map(_size_of, self.private)) > _PRIVATE_SUMS[self.atomics]:
+            self.scatters |= {parameter} if parameter.space is Space.SUM else set()
+            self.prologue.append(self.declaration(constant, INT, name, offset))
+            return
+        self.declare_memory(parameter, self.sums, self.dialect.sum_array, private=True)
+        each = f"for ({self.declaration(self.dialect.variable, INT, 'i', 0)} i < {size}; i++)"
+        self.open_sums.append(f"{each} {{ {name}[i] = {self.cast('0', self.element_type(parameter))}; }}")
+        self.close_sums.append(f"{each} {{ STAGE({offset} + i, {self.cast(f'{name}[i]', self.wide)}); }}")
+
+    def element_type(self, buffer: Buffer) -> Type:
+        if buffer.space is Space.LOCAL:
+            return buffer.type
+        # Short runs of derivatives are summed in the path's precision; the squares of values need more.
+        return self.real if buffer.space is Space.SUM and buffer.name.startswith(DERIVATIVE) else self.wide
+
+    def declare_memory(self, buffer: Buffer, lines: list[str], form: str, private: bool) -> None:
+        name, type = self.name(buffer), self.element_type(buffer)
+        if private:
+            self.private.add(buffer)
+            lines.append(self.declaration(form, type, name, buffer.static_size))
+            return
+        size = max(type.size, 4)
+        self.scratch.append((buffer, size))
+        self.prologue.append(self.declaration(self.dialect.constant, INT, name, self.scratch_end))
+        self.scratch_end = f"{name} + ({self.name(buffer.length)} * {buffer.width * size} + 63) / 64 * 64"
+
+    def read(self, buffer: Buffer, index: str) -> str:
+        name = self.name(buffer)
+        if buffer in self.private:
+            return f"{name}[{index}]"
+        if buffer.space in (Space.OUTPUT, Space.OWN):
+            return f"outputs[output_row + {name} + {index}]"
+        return f"READ_ONCE({self.place(buffer, index)})" if self.is_streamed(buffer) else self.place(buffer, index)
+
+    def place(self, buffer: Buffer, index: str) -> str:
+        type = self.dialect.types[self.element_type(buffer)]
+        return self.dialect.scratch_load.format(type=type, name=self.name(buffer), index=index)
+
+    def is_streamed(self, buffer: Buffer) -> bool:
+        return self.atomics and buffer.name.endswith(STORED) and buffer.type.is_real
+
+    def write(self, buffer: Buffer, index: str, value: str) -> str:
+        if buffer in self.private or buffer.space in (Space.OUTPUT, Space.OWN):
+            return f"{self.read(buffer, index)} = {value};"
+        type = self.dialect.types[self.element_type(buffer)]
+        if self.is_streamed(buffer):
+            return f"WRITE_ONCE({self.place(buffer, index)}, {value});"
+        return self.dialect.scratch_store.format(type=type, name=self.name(buffer), index=index, value=value)

@@ -1,0 +1,152 @@
+"""Loads and writes on a CPU. Local buffers and sums hold [element, lane], so no two paths share an address."""
+
+from __future__ import annotations
+
+from ...ir import ops
+from ...ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Value, local_buffers
+from ..layout import Layout, arena_of
+from .values import Mask, Registers, Values
+
+_ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%outputs"}
+
+
+class Memory:
+    def __init__(self, values: Values, function: Function, layout: Layout) -> None:
+        """Emits the loads of the scalar parameters, and the address of every buffer."""
+        self.values, self.assign, self.vector = values, values.assign, values.vector
+        self.addresses: dict[Value, str] = {}
+        self.scratch: list[tuple[Buffer, int]] = []
+        self.output_size = function.output_size
+        for parameter in function.parameters:
+            place = layout.places[parameter.name]
+            if not isinstance(parameter, Buffer):
+                values.define(parameter, [values.scalar.convert(self.input(place.position), F64, parameter.type)])
+                continue
+            offset = (
+                self.assign(f"fptosi double {self.input(place.position)} to i64") if place.indirect else place.position
+            )
+            unit = f"[{values.width} x double]" if parameter.space is Space.SUM else "double"
+            self.addresses[parameter] = self.assign(
+                f"getelementptr {unit}, ptr {_ARENAS[arena_of(parameter)]}, i64 {offset}"
+            )
+        free = "%locals"
+        for buffer in local_buffers(function.body):
+            size = self.element_bytes(buffer) * (values.width if buffer in values.varying else 1)
+            self.scratch.append((buffer, size))
+            self.addresses[buffer] = free
+            total = self.assign(f"mul i64 {self.widen(values.one(buffer.length))}, {size * buffer.width}")
+            aligned = self.assign(f"and i64 {self.assign(f'add i64 {total}, 63')}, -64")
+            free = self.assign(f"getelementptr i8, ptr {free}, i64 {aligned}")
+
+    def input(self, position: int) -> str:
+        return self.assign(f"load double, ptr {self.assign(f'getelementptr double, ptr %inputs, i64 {position}')}")
+
+    def widen(self, index: str) -> str:
+        return self.assign(f"sext i32 {index} to i64")
+
+    def element(self, buffer: Buffer) -> str:
+        """The LLVM type that a buffer's elements have in memory."""
+        if buffer.space is not Space.LOCAL:
+            return "double"
+        element = self.values.shape_of(buffer).elements[buffer.type]
+        return "i8" if element == "i1" else element
+
+    def element_bytes(self, buffer: Buffer) -> int:
+        return {"i8": 1, "i32": 4, "float": 4}.get(self.element(buffer), 8)
+
+    def has_lanes(self, buffer: Buffer) -> bool:
+        return buffer.space is Space.SUM or (buffer.space is Space.LOCAL and buffer in self.values.varying)
+
+    def scalar_address(self, buffer: Buffer, index: Value) -> str:
+        unit = f"[{self.values.width} x {self.element(buffer)}]" if self.has_lanes(buffer) else self.element(buffer)
+        return self.assign(
+            f"getelementptr {unit}, ptr {self.addresses[buffer]}, i64 {self.widen(self.values.one(index))}"
+        )
+
+    def places(self, buffer: Buffer, index: Value, mask: Mask) -> tuple[Registers, bool]:
+        """For each register its address, or a vector of addresses if the lanes are scattered."""
+        values, element, ints = self.values, self.element(buffer), self.vector.types[INT]
+        if self.has_lanes(buffer) and index not in values.varying:
+            row, lanes = self.scalar_address(buffer, index), self.vector.lanes
+            return [
+                self.assign(f"getelementptr {element}, ptr {row}, i64 {k * lanes}") for k in range(values.registers)
+            ], False
+        base, addresses = self.addresses[buffer], []
+        if buffer.space is Space.OUTPUT:
+            base = self.assign(f"getelementptr [{self.output_size} x double], ptr {base}, i64 %row")
+        indexes = values.blend(mask, ints, values.get(index, self.vector), ["zeroinitializer"] * values.registers)
+        for register, offset in enumerate(indexes):
+            if self.has_lanes(buffer):
+                offset = self.assign(f"mul {ints} {offset}, splat (i32 {values.width})")
+                offset = self.assign(f"add {ints} {offset}, {values.lane_numbers(register)}")
+            elif buffer.space is Space.OUTPUT:
+                row = self.assign(f"mul {ints} %lane{register}, splat (i32 {self.output_size})")
+                offset = self.assign(f"add {ints} {offset}, {row}")
+            addresses.append(self.assign(f"getelementptr {element}, ptr {base}, {ints} {offset}"))
+        return addresses, True
+
+    def read(self, element: str, address: str, scattered: bool, marks: str = "") -> str:
+        kind, vector = self.vector.of(element), self.vector
+        if not scattered:
+            return self.assign(f"load {marks}{kind}, ptr {address}, align 1")
+        name = f"llvm.masked.gather.{vector.suffix(element)}.{vector.suffix('p0')}"
+        arguments = (vector.of("ptr"), address), ("i32", "1"), (vector.flags, "splat (i1 true)"), (kind, "poison")
+        return self.values.call(kind, name, *arguments)
+
+    def write(self, element: str, address: str, scattered: bool, value: str, flags: str = "splat (i1 true)") -> None:
+        kind, vector = self.vector.of(element), self.vector
+        if not scattered:
+            self.values.add(f"store {kind} {value}, ptr {address}, align 1")
+            return
+        name = f"llvm.masked.scatter.{vector.suffix(element)}.{vector.suffix('p0')}"
+        self.values.call("void", name, (kind, value), (vector.of("ptr"), address), ("i32", "1"), (vector.flags, flags))
+
+    def load(self, instruction: Instruction, mask: Mask) -> Registers:
+        buffer, index, result = instruction.buffer, instruction.operands[1], instruction.result
+        assert result
+        shape, element = self.values.shape_of(result), self.element(buffer)
+        if shape.lanes:
+            addresses, scattered = self.places(buffer, index, mask)
+            loaded = [self.read(element, address, scattered) for address in addresses]
+        else:
+            loaded = [self.assign(f"load {element}, ptr {self.scalar_address(buffer, index)}")]
+        if buffer.space is not Space.LOCAL:
+            return [shape.convert(each, F64, result.type) for each in loaded]
+        return [
+            self.assign(f"trunc {shape.of('i8')} {each} to {shape.flags}") if element == "i8" else each
+            for each in loaded
+        ]
+
+    def store(self, instruction: Instruction, mask: Mask) -> None:
+        values, buffer, (_, index, value) = self.values, instruction.buffer, instruction.operands
+        shape = values.shape_of(buffer) if buffer.space is Space.LOCAL else self.vector
+        element, adding, new = self.element(buffer), instruction.op is ops.ADD_AT, values.get(value, shape)
+        kind = shape.of(element)
+        if buffer.space is not Space.LOCAL:
+            new = [shape.convert(each, value.type, F64) for each in new]
+        elif element == "i8":
+            new = [self.assign(f"zext {shape.flags} {each} to {kind}") for each in new]
+        if not shape.lanes:
+            address = self.scalar_address(buffer, index)
+            if adding:
+                new = [self.assign(f"fadd {kind} {self.assign(f'load {kind}, ptr {address}')}, {new[0]}")]
+            values.add(f"store {kind} {new[0]}, ptr {address}")
+            return
+        if buffer.space is not Space.LOCAL:
+            # Lanes beyond the launch repeat a real path, and must not count.
+            mask = values.narrow(mask, [f"%valid{register}" for register in range(values.registers)])
+        addresses, scattered = self.places(buffer, index, mask)
+        for register, (address, each) in enumerate(zip(addresses, new)):
+            # Unless the load is volatile, LLVM makes a masked store of all this, which is slow on AMD.
+            needed = adding or (mask and self.has_lanes(buffer))
+            old = self.read(element, address, scattered, "volatile " * bool(mask)) if needed else ""
+            if adding and mask and self.has_lanes(buffer):
+                each = shape.select(mask[register], kind, each, shape.spread(element, "-0.0"))
+            if adding:
+                each = self.assign(f"fadd {kind} {old}, {each}")
+            if mask is None or (adding and self.has_lanes(buffer)):
+                self.write(element, address, scattered, each)
+            elif self.has_lanes(buffer):
+                self.write(element, address, scattered, shape.select(mask[register], kind, each, old))
+            else:
+                self.write(element, address, scattered, each, shape.to_flags(mask[register]))
