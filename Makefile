@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint golden benchmark
+.PHONY: demo test test-rest test-all lint golden benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/asian.py
@@ -10,8 +10,11 @@ test: .venv/installed-test
 	$(BIN)/python -m compileall -q nablajit nablajit/passes nablajit/targets nablajit/runtime
 	$(BIN)/python -m pytest -q -n auto --dist worksteal $(TEST_OPTIONS)
 
+test-rest:
+	$(MAKE) test TEST_OPTIONS=--cases=rest
+
 test-all:
-	$(MAKE) test TEST_OPTIONS=--every-case
+	$(MAKE) test TEST_OPTIONS=--cases=all
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

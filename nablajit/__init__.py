@@ -1,6 +1,6 @@
 """Write one Monte-Carlo path as a Python function, and get its price and every Greek, with error bars."""
 
-from . import moved  # noqa: F401  (registers the old names of modules)
+from . import moved, pickling  # noqa: F401  (these tell `pickle` what it needs to know)
 from .errors import CompileError, DeviceError, NablaError, NablaWarning, NumericalError
 from .frontend.builtins.intrinsics import (
     exercise,

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 TOO_DEEP = "nests its calls, branches, expressions or containers too deeply for Python's recursion limit"
 
@@ -14,6 +15,15 @@ class NablaError(Exception):
 
 class CompileError(NablaError):
     """A payoff cannot be compiled. The message shows the line and what to write instead."""
+
+
+class InternalError(CompileError):
+    """nablajit itself is at fault, and not the payoff."""
+
+    def __str__(self) -> str:
+        return (
+            f"nablajit has an internal fault: {self.args[0]}\n  Please report it, with the payoff and this traceback."
+        )
 
 
 class DeviceError(NablaError):
@@ -39,12 +49,34 @@ class NablaWarning(UserWarning):
 
 
 @contextmanager
-def within_stack() -> Iterator[None]:
-    """For each stage of the compiler, which recurses as deeply as a payoff nests."""
+def compiling() -> Iterator[None]:
+    """For each step of the compiler after the trace, which recurses as deeply as a payoff nests.
+
+    Such a step refuses a payoff with a `NablaError`, so any other exception is its own fault.
+    """
     try:
         yield
     except RecursionError:
         raise CompileError(f"This payoff {TOO_DEEP}") from None
+    except (NablaError, MemoryError, OSError, Warning):
+        raise
+    except Exception as error:
+        raise InternalError(f"the compiler raised {error!r}") from error
+
+
+def drop_own_frames(error: BaseException) -> None:
+    """Cut nablajit's frames from the traceback of an error that is the user's to mend, and from that of its cause."""
+    if isinstance(error, NablaError) and not isinstance(error, InternalError):
+        for each in filter(None, (error, error.__cause__, error.__context__)):
+            frames = each.__traceback__
+            while frames and _is_own(frames.tb_frame):
+                frames = frames.tb_next
+            each.__traceback__ = frames
+
+
+def _is_own(frame: FrameType) -> bool:
+    module: str = frame.f_globals.get("__name__", "")
+    return module.startswith("nablajit.") or module in ("contextlib", "functools")  # through which it calls itself
 
 
 def amend(error: BaseException, text: str, separator: str = " ") -> None:
@@ -57,7 +89,9 @@ def amend(error: BaseException, text: str, separator: str = " ") -> None:
 
 def warn(message: str) -> None:
     """Issue a `NablaWarning` against the user's line that called into nablajit."""
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("nablajit."):
-        level, frame = level + 1, frame.f_back
+    level = 1
+    frame = inspect.currentframe()
+    while frame and _is_own(frame):
+        level += 1
+        frame = frame.f_back
     warnings.warn(message, NablaWarning, stacklevel=level)

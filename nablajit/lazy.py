@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 Found = TypeVar("Found")
 
@@ -12,10 +12,15 @@ class lazy(Generic[Found]):
     """`functools.cached_property` without the lock that Python 3.11 gives it, which a fork can leave held."""
 
     def __init__(self, function: Callable[[Any], Found]) -> None:
-        self.function, self.__doc__ = function, function.__doc__
+        self.function = function
+        self.__doc__ = function.__doc__
 
     def __get__(self, owner: Any, cls: type | None = None) -> Found:
         if owner is None:
             return self  # type: ignore[return-value]
         found: Found = vars(owner).setdefault(self.function.__name__, self.function(owner))
         return found
+
+    if TYPE_CHECKING:  # without a real one, the value that an instance holds is read at no cost
+
+        def __set__(self, owner: object, found: Found) -> None: ...

@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import functools
-import inspect
+import os
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from .api.arguments import assemble, plain_copy
+from .api.arguments import assemble
 from .api.binding import Binder
 from .api.call import Call
-from .api.options import DEFAULTS, path_number, with_options
+from .api.options import DEFAULTS, Options, path_number, with_options
 from .api.result import results_of
-from .api.specialisation import Specialisation
+from .api.specialisation import Specialiser
 from .errors import CompileError
-from .frontend.builtins.intrinsics import PlainPath, is_on_path, on_path
+from .frontend.builtins.intrinsics import PlainPath, is_on_path
 from .frontend.inputs.source import function_from_text, remember_source
 from .frontend.outputs import Leaf, map_outputs
-from .frontend.tracer import trace_payoff
+from .runtime.launch import Floats
 
 if TYPE_CHECKING:
     from .inspection import Inspection
     from .validation import Report
-
-_MOST_SPECIALISATIONS = 64
 
 
 class Payoff:
@@ -37,19 +35,14 @@ class Payoff:
     __name__: str
     __wrapped__: Any
 
-    def __init__(self, function: FunctionType, options: Mapping[str, Any]) -> None:
+    def __init__(self, function: FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._options = options
         self._binder = Binder(function)
-        self._specialisations: dict[bool, list[Specialisation]] = {False: [], True: []}
+        self._specialiser = Specialiser(function, _dump)
 
     def __repr__(self) -> str:
         return f"<nablajit payoff {self.__name__}{self._binder.signature}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import reduce_payoff
-
-        return reduce_payoff(self)
 
     def __deepcopy__(self, _: object) -> Payoff:
         return self  # as for a function
@@ -57,14 +50,14 @@ class Payoff:
     def options(self, **options: Any) -> Payoff:
         """The same payoff with other options. The two share what they compile."""
         other = Payoff(self.__wrapped__, with_options(self._options, options))
-        other._specialisations = self._specialisations
+        other._specialiser = self._specialiser
         return other
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if is_on_path():  # inside another payoff's replay
             return self.__wrapped__(*arguments, **keywords)
-        with Call(self, *self._bind(arguments, keywords)) as call:
-            return results_of(call.run(), call.traced.outputs)
+        with Call(self._specialiser, *self._bind(arguments, keywords)) as call:
+            return results_of(call.estimate(), call.traced.outputs)
 
     def sweep(self, table: Any = None, /, *arguments: Any, **keywords: Any) -> Any:
         """Many scenarios on the same draws. Each column of the table, a dict or a DataFrame, replaces one input."""
@@ -82,18 +75,17 @@ class Payoff:
         scenarios.locate(base)
         with in_row(0):
             first = scenarios.arguments(base, 0)
-        call = Call(self, first, options)
+        call = Call(self._specialiser, first, options)
         call.rows = scenarios.count
         with call:
             return results_of(sweep(call, base, scenarios), call.traced.outputs)
 
     def sample(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Every path's value: a NumPy array for each output, paths first."""
-        with Call(self, *self._bind(arguments, keywords)) as call:
-            job = call.job(once_if_certain=False)
-            rows = call.compiled(sampling=True).ready(job).sample(job)
+        with Call(self._specialiser, *self._bind(arguments, keywords)) as call:
+            rows = call.sample()
 
-        def column(output: Leaf) -> Any:
+        def column(output: Leaf) -> Floats:
             return np.ascontiguousarray(rows[:, output.span]).reshape(len(rows), *output.shape)
 
         return map_outputs(call.traced.outputs, column, assemble)
@@ -104,11 +96,11 @@ class Payoff:
         bound, options = self._bind(arguments, keywords)
         path = options["first_path"] if path is None else path_number("path", path)
         try:  # the trace says which numbers are integers
-            call = Call(self, bound, options, replaying=True)
+            call = Call(self._specialiser, bound, options, replaying=True)
         except (CompileError, TypeError, ValueError):
             if options["sampler"] == "sobol":
                 raise
-            return self._replay(bound, {}, PlainPath(options["seed"], path))
+            return self._specialiser.replay(bound, {}, PlainPath(options["seed"], path))
         with call:
             return call.replay(path)
 
@@ -116,47 +108,28 @@ class Payoff:
         """What these arguments and options compile to. It needs no device."""
         from .inspection import inspect_call
 
-        return inspect_call(Call(self, *self._bind(arguments, keywords)))
+        with Call(self._specialiser, *self._bind(arguments, keywords)) as call:
+            return inspect_call(call)
 
     def validate(self, /, *arguments: Any, **keywords: Any) -> Report:
         """Check every usable target against the reference, that against Python, and every Greek against a bump."""
         from .validation import validate
 
-        return validate(Call(self, *self._bind(arguments, keywords)))
+        return validate(Call(self._specialiser, *self._bind(arguments, keywords)))
 
-    def _replay(self, arguments: Mapping[str, Any], inputs: Any, path: PlainPath) -> Any:
-        copies = {name: plain_copy(thing, inputs, (name,)) for name, thing in arguments.items()}
-        bound = inspect.BoundArguments(self._binder.signature, copies)
-        with on_path(path):
-            return self.__wrapped__(*bound.args, **bound.kwargs)
-
-    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], Options]:
         """The payoff's arguments by name, and the options."""
         if self.__wrapped__.__defaults__ is not self._binder.defaults:
             self._binder = Binder(self.__wrapped__)
         bound, options = self._binder.bind(arguments, keywords)
         return bound, with_options(self._options, options) if options else self._options
 
-    def _specialise(
-        self, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool = False
-    ) -> tuple[Specialisation, dict[str, Any]]:
-        """For `replaying`, a payoff may hold `print` and `breakpoint`. Such a trace serves no other call."""
-        function, known = self.__wrapped__, self._specialisations[fixed_lengths]
-        for specialisation in known[::-1]:
-            if (parameters := specialisation.traced.reads.bind(function, arguments)) is not None:
-                return specialisation, parameters
-        try:
-            specialisation = Specialisation(trace_payoff(function, arguments, fixed_lengths))
-        except CompileError:
-            if not replaying:
-                raise
-            specialisation, known = Specialisation(trace_payoff(function, arguments, fixed_lengths, replaying)), []
-        parameters = specialisation.traced.reads.bind(function, arguments)
-        if parameters is None:
-            raise CompileError(f"Something that {self.__name__}() reads changes each time that it is read")
-        known.append(specialisation)
-        del known[:-_MOST_SPECIALISATIONS]
-        return specialisation, parameters
+
+def _dump(*compilation: Any) -> None:
+    if folder := os.environ.get("NABLAJIT_DUMP"):
+        from .inspection.dump import dump
+
+        dump(folder, *compilation)
 
 
 @overload

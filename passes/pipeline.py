@@ -1,20 +1,27 @@
-"""The order of the passes: from a traced payoff to the three functions that a call runs."""
+"""The order of all the passes, from a traced payoff to what a target's emitter can spell.
+
+    simplify_trace    once for a trace
+    make_plan         once for each recipe and target
+    plan_for_rows     once more for each set of columns that a table varies
+    lower             once for each stage of a plan
+
+A feature adds its own pass at one of the places of `Rewrite`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import replace
 
 from ..ir import ops
-from ..ir.nodes import F32, F64, Buffer, Function, Space, Type, Value, instructions
+from ..ir.nodes import F32, F64, Buffer, Function, Role, Space, instructions, local_buffers
 from ..ir.profile import Profile
-from ..runtime.features.jumps.boundaries import Boundary, find_boundaries
-from ..runtime.features.jumps.rewrite import add_jumps
-from ..runtime.features.jumps.survey_rewrite import add_survey
 from .analysis.activity import active_values, smooth_flow
-from .autodiff.adjoint import add_adjoint, derivative_buffer
+from .analysis.continuity import mark_continuous
+from .autodiff.adjoint import add_adjoint
 from .autodiff.chain_rule import ChainRule
 from .autodiff.checkpoint import add_checkpoints
+from .autodiff.pullback import decides_on_maths, make_pullback, split_slopes, without_checks
 from .autodiff.tangent import carry_tangents
 from .lower.draws import expand_draws
 from .lower.early_loads import load_early
@@ -23,130 +30,136 @@ from .lower.expand import expand_ops
 from .lower.flatten import flatten_branches
 from .lower.narrow import narrow_to_fp32
 from .lower.unroll_draws import unroll_draw_loops
-from .optimise.checks import group_checks
+from .optimise.checks import group_checks, negative_index_fixes
 from .optimise.dead_code import remove_dead_code
-from .optimise.hoist import Omitter, hoist_invariants
+from .optimise.hoist import hoist_invariants
 from .optimise.promote import promote_buffers
 from .optimise.regroup import regroup
 from .optimise.relax import relax
 from .optimise.simplify import simplify, tidy
+from .plan import Draft, Each, Plan, Recipe, Rewrite, Stage
+from .staging.limits import enforce_limits
+from .staging.rows import RowTables, paths_for_rows, pullback_for_rows, setup_for_rows
 from .staging.split import split_setup
+from .staging.summary import add_blocks, summarise_arrays, summarise_slots
 from .staging.totals import sum_outputs
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """All that decides what is compiled, apart from the payoff and the target."""
-
-    inputs: frozenset[str] = frozenset()  # the parameters to differentiate by
-    per_path: frozenset[str] = frozenset()  # see `add_adjoint`
-    real: Type = F64
-    strict: bool = False
-    mode: str = "auto"
-    sampling: bool = False  # keep each path's results instead of summing them
-    careful: bool = False  # see `ChainRule`
-    checkpoints: bool = False
-    wraps: bool = True  # see `split_setup`
-    jumps: bool = False  # add what jumps contribute to the Greeks
-    surveying: bool = False  # report on the boundaries that `inputs` move, instead of differentiating
-    sampler: str = "philox"
-
-
-@dataclass
-class Plan:
-    """`setup` runs once, and `path` for each path. `pullback`, the adjoint of set-up, runs once for each batch."""
-
-    setup: Function
-    path: Function
-    pullback: Function | None
-    stages: dict[str, list[Function]] = field(default_factory=dict)
-    boundaries: list[Boundary] = field(default_factory=list)
-    inputs: Collection[str] = ()  # the parameters of the path that are differentiated
-    worth: float | None = None  # see `carry_tangents`
+def simplify_trace(traced: Function, features: Iterable[Rewrite]) -> Function:
+    for feature in features:
+        traced = feature.before_simplify(traced)
+    return enforce_limits(mark_continuous(simplify(traced)))
 
 
 def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
-    """Run the passes that follow simplification, up to but not including `lower`."""
-    stages = {}
-    function = simplified
+    """The stages for one row: set-up, the path and, if there are Greeks, the pullback."""
+    draft = Draft(recipe, profile, simplified, path=simplified)
     if not recipe.strict:
-        function = remove_dead_code(relax(remove_dead_code(hoist_invariants(regroup(function)))))
-        stages["relax"] = [function]
-    boundaries = []
-    if recipe.jumps or recipe.surveying:
-        boundaries = find_boundaries(function, recipe.inputs)
-        function = simplify((add_survey if recipe.surveying else add_jumps)(function, boundaries))
-        stages["jumps"] = [function]
-    # A table that set-up computes would enter a loop as many values, where its inputs are few.
-    tables = active_values(function, recipe.inputs) if recipe.mode == "tangent" else ()
-    kept = [value for value in tables if isinstance(value, Buffer) and value.definition]
-    setup, path = split_setup(function, kept, recipe.wraps)
-    stages["split"] = [setup, path]
+        draft.path = remove_dead_code(relax(remove_dead_code(hoist_invariants(regroup(draft.path)))))
+        draft.record("relax")
+    for feature in recipe.features:
+        _adopt(draft, feature, feature.before_split(draft.path, draft))
+    assumes_indexes = not recipe.negative_indexes and bool(negative_index_fixes(draft.path))
+    draft.setup, draft.path = split_setup(draft.path, _tangent_tables(draft), negative_indexes=not assumes_indexes)
+    draft.record("split")
     if recipe.real is F32:
-        path = narrow_to_fp32(path)
-        stages["narrow"] = [setup, path]
-    pullback, inputs, worth = None, set[str](), None
-    if recipe.inputs and not recipe.surveying:
-        sweeps = path.buffers(Space.OUTPUT)[0].static_size or 1
-        sources = [parameter for parameter in setup.parameters if parameter.name in recipe.inputs]
-        moved = smooth_flow(setup.body).downstream(sources)
-        inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}
-        rule = ChainRule(recipe.real, recipe.careful)
-        if recipe.mode != "adjoint":
-            worth = profile.tangent_worth * sweeps if recipe.mode == "auto" else None
-            path = carry_tangents(path, inputs, rule, worth)
-            stages["tangent"] = [setup, path]
-        if recipe.checkpoints:
-            path = add_checkpoints(path, inputs)
-            stages["checkpoint"] = [setup, path]
-        path = add_adjoint(path, inputs, rule, sweeps, profile.recompute_cost, per_path=recipe.per_path)
-        pullback = _pullback(setup, path, recipe.inputs, sweeps)
-        stages["adjoint"] = [setup, path, pullback]
-        path, pullback = simplify(path, move_loads=False), tidy(promote_buffers(tidy(pullback)))
-        if not recipe.strict:
-            path = relax(path, divisions_only=True)
-    if recipe.sampler == "sobol":
-        from ..runtime.features.sobol.rewrite import mixed_kinds, use_sobol
-
-        path = remove_dead_code(use_sobol(path, recipe.real, mixed_kinds(simplified)))
-        stages["sobol"] = [setup, path]
+        draft.path = narrow_to_fp32(draft.path)
+        draft.record("narrow")
+    if recipe.inputs:
+        _differentiate(draft, draft.setup)
+    for feature in recipe.features:
+        _adopt(draft, feature, feature.before_totals(draft.path, draft))
     if not recipe.sampling:
-        path = sum_outputs(path, F64 if profile.fp64 else F32)
-    stages["optimise"] = [setup, path, pullback] if pullback else [setup, path]
-    return Plan(setup, path, pullback, stages, boundaries, inputs, worth)
+        draft.path = sum_outputs(draft.path, F64 if profile.fp64 else F32)
+    draft.record("optimise")
+
+    stages = [Stage(draft.setup, Each.ROW, on_host=True), Stage(draft.path, Each.PATH, False, recipe.real)]
+    if draft.pullback:
+        stages.append(Stage(draft.pullback, Each.BATCH, on_host=True))
+    sums = {each.name: each for stage in stages for each in stage.function.buffers(Space.SUM)}
+    tapes = [buffer for buffer in local_buffers(draft.path.body) if buffer.role is Role.TAPE]
+    return Plan(stages, list(sums.values()), tapes, assumes_indexes, draft.notes, draft)
 
 
-def _pullback(setup: Function, path: Function, inputs: Collection[str], sweeps: int) -> Function:
-    """Carries a batch's sums of adjoints back through set-up, into the sums of the inputs' adjoints."""
-    summed = {buffer.name for buffer in path.buffers(Space.SUM)}
-    seeds = {output: derivative_buffer(output, sweeps) for output in setup.buffers(Space.OUTPUT)}
-    seeds = {output: seed for output, seed in seeds.items() if seed.name in summed}
-
-    def seed(output: Buffer, index: Value, sweep: Value) -> Value:
-        return ops.LOAD(seeds[output], sweep * output.length + index)
-
-    # Only the outputs that have a seed are differentiated, and none needs storing again.
-    arguments = [value for value in setup.parameters if value not in setup.buffers(Space.OUTPUT)]
-    passed = [check for check in instructions(setup.body) if check.op is ops.CHECK]
-    wanted = _without_outputs(Omitter(passed).run(setup), [*arguments, *seeds])
-    adjoint = add_adjoint(wanted, inputs, ChainRule(F64, careful=True), sweeps, seed=seed)
-    parameters = [value for value in adjoint.parameters if value not in seeds]
-    return _without_outputs(Function("pullback", [], adjoint.body), [*parameters, *seeds.values()])
+def _adopt(draft: Draft, feature: Rewrite, rewritten: Function) -> None:
+    if rewritten is not draft.path:
+        draft.path = rewritten
+        draft.record(feature.name)
 
 
-def _without_outputs(function: Function, parameters: list[Value]) -> Function:
-    """Drop the stores to outputs that are not among the new parameters."""
-    return remove_dead_code(Function(function.name, parameters, function.body))
+def _tangent_tables(draft: Draft) -> list[Buffer]:
+    """The arrays that must stay with the path: from set-up, each would enter a loop as many values."""
+    active = active_values(draft.path, draft.recipe.inputs) if draft.recipe.mode == "tangent" else ()
+    return [value for value in active if isinstance(value, Buffer) and value.definition]
 
 
-def lower(function: Function, profile: Profile, surround: Callable[[Function], Function] | None = None) -> Function:
-    """Leave only what a target's emitter can spell. `surround` may renumber the paths, once their draws are made."""
-    if profile.expand_draws and any(each.op.varies for each in instructions(function.body)):
-        if not profile.draw_ring:
-            function = tidy(unroll_draw_loops(function))
-        function = promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))
-    function = flatten_branches(expand_ops(surround(function) if surround else function, profile.native))
+def _differentiate(draft: Draft, setup: Function) -> None:
+    recipe, profile = draft.recipe, draft.profile
+    outputs = draft.path.output_size or 1
+    rule = ChainRule(recipe.real, recipe.guards_zeros)
+    moved = smooth_flow(setup.body).downstream(each for each in setup.parameters if each.name in recipe.inputs)
+    draft.inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}
+    if recipe.mode != "adjoint":
+        draft.most_tangent_cost = profile.tangent_worth * outputs if recipe.mode == "auto" else None
+        draft.path = carry_tangents(draft.path, draft.inputs, rule, draft.most_tangent_cost)
+        draft.record("tangent")
+    if recipe.checkpoints:
+        draft.path = add_checkpoints(draft.path, draft.inputs)
+        draft.record("checkpoint")
+    draft.path = add_adjoint(draft.path, draft.inputs, rule, outputs, profile.recompute_cost, per_path=recipe.per_path)
+    draft.pullback = make_pullback(setup, draft.path, recipe.inputs, outputs)
+    draft.record("adjoint")
+    draft.pullback = tidy(promote_buffers(tidy(draft.pullback)))
+    draft.path = simplify(draft.path, move_loads=False)
+    if not recipe.strict:
+        draft.path = relax(draft.path, divisions_only=True)
+
+
+def plan_for_rows(plan: Plan, columns: frozenset[str]) -> Plan:
+    """The stages that run many rows in one launch. The rows differ in the parameters named in `columns`."""
+    draft, profile = plan.draft, plan.draft.profile
+    assert draft.setup
+    setups = [draft.setup]
+    # A row's fault shows in its sums. The engine then runs that row alone, to say what it is.
+    pullback = without_checks(draft.pullback) if draft.pullback else None
+    on_host = pullback is not None and (not profile.fp64 or decides_on_maths(draft.setup))
+    if pullback and on_host and (halves := split_slopes(pullback)):
+        slopes, linear = halves
+        setups.append(slopes)
+        pullback = linear if profile.fp64 else narrow_to_fp32(linear)
+        on_host = False
+
+    wide = F64 if profile.fp64 else F32
+    tables = RowTables(columns, setups, plan.sums)
+    # Draws are made first, since they must keep the numbers of the payoff's own paths.
+    paths = paths_for_rows(_lower_draws(draft.path, profile), None if on_host else pullback, tables, wide)
+    stages = [
+        Stage(setup_for_rows(setups, tables), Each.ROW, on_host=True),
+        Stage(promote_buffers(paths), Each.PATH, False, draft.recipe.real),
+    ]
+    if not draft.recipe.sampling:
+        stages.append(Stage(add_blocks(wide), Each.SUM, not profile.keeps_outputs, wide))
+        if pullback and on_host:
+            stages.append(Stage(promote_buffers(pullback_for_rows(pullback, tables)), Each.BATCH, on_host=True))
+        on_host |= not profile.keeps_outputs
+        real = F64 if on_host else wide
+        stages.append(Stage(summarise_slots(real), Each.SLOT, on_host, real))
+        stages.append(Stage(summarise_arrays(real), Each.ARRAY, on_host, real))
+    return replace(plan, stages=stages, sums=tables.sums, table_lengths=tables.lengths)
+
+
+def lower(function: Function, profile: Profile) -> Function:
+    """Leave only what a target's emitter can spell."""
+    function = flatten_branches(expand_ops(_lower_draws(function, profile), profile.native))
     if not profile.fp64:
         function = emulate_fp64(remove_dead_code(function))
     function = group_checks(remove_dead_code(hoist_invariants(function, move_loads=False)))
     return load_early(function) if profile.slow_memory else function
+
+
+def _lower_draws(function: Function, profile: Profile) -> Function:
+    if not profile.expand_draws or not any(each.op in (*ops.DRAWS, ops.PICK) for each in instructions(function.body)):
+        return function
+    if not profile.draw_ring:
+        function = tidy(unroll_draw_loops(function))
+    return promote_buffers(remove_dead_code(expand_draws(function, profile.draw_ring)))

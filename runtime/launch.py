@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,23 +13,32 @@ from ..ir.nodes import BATCHES, Buffer, Constant, Space, Value
 from ..targets.layout import Kernel, Layout
 
 Floats = NDArray[np.float64]
-SMALLEST_BLOCK, _LARGEST_BLOCK = 256 * BATCHES, 1 << 24
+Flags = NDArray[np.bool_]
+Integers = NDArray[np.intp]
+Arguments: TypeAlias = Mapping[str, Any]  # a number or an array for each parameter, by its name
+Reporter: TypeAlias = Callable[[int, int], None]  # is told the paths that are done, and those in all
+
+NO_SUMS = np.zeros((0, BATCHES))
+NO_OUTPUTS = np.zeros(0)
+SMALLEST_BLOCK = 256 * BATCHES
+_LARGEST_BLOCK = 1 << 24
 _view_of: Callable[[Any], Any] = ctypes.c_char.from_buffer  # several times quicker than `ndarray.ctypes`
 
 
 def address_of(numbers: Floats) -> int:
-    return ctypes.addressof(_view_of(numbers)) if numbers.size else 0
+    """The address of an array that is not empty."""
+    return ctypes.addressof(_view_of(numbers))
 
 
-def on_host(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """With each resident array as a plain one."""
+def on_host(arguments: Arguments) -> dict[str, Any]:
+    """The same arguments, with each resident array as a plain one."""
     return {name: np.asarray(each) if isinstance(each, np.ndarray) else each for name, each in arguments.items()}
 
 
 class Inputs:
     """A call's arguments, packed as a `Layout` says. `sizes` holds the length of each of the three arrays."""
 
-    def __init__(self, layout: Layout, arguments: Mapping[str, Any], host_reads: Container[str] | None = None) -> None:
+    def __init__(self, layout: Layout, arguments: Arguments, host_reads: Container[str] | None = None) -> None:
         """An array that is resident on a GPU is left out, unless `host_reads` names it or is None."""
         self.residents: dict[int, Any] = {}  # by offset
         self.places = places = layout.places
@@ -40,7 +48,7 @@ class Inputs:
             offsets.append((places[buffer.name].position, self.sizes[arena]))
             self.sizes[arena] += arguments[buffer.length.name] * buffer.width
         self.numbers = numbers = np.zeros(self.sizes[Space.INPUT])
-        self.address = address_of(numbers)
+        self.address = numbers.size and address_of(numbers)
         for position, offset in offsets:
             numbers[position] = offset
         for name, argument in arguments.items():
@@ -54,7 +62,7 @@ class Inputs:
                 numbers[places[name].position] = argument
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, address=address_of(state["numbers"]))
+        vars(self).update(state, address=state["numbers"].size and address_of(state["numbers"]))
 
     def offset(self, name: str) -> int:
         place = self.places[name]
@@ -72,26 +80,44 @@ class Inputs:
         return sum(-(-self.length(buffer.length) * buffer.width * size // 64) * 64 for buffer, size in kernel.scratch)
 
 
-@dataclass(slots=True)
-class Launch:
-    inputs: Inputs
-    sums: Floats  # [slot, batch]
-    outputs: Floats  # flat
-    seed: int = 0
-    first_path: int = 0
-    paths: int = 1
-    threads: int | None = None
-    progress: Callable[[int, int], None] | None = None  # is told the paths that are done, and those in all
-    whole: int = 0  # the `end` of the launch of which this is one block, by which sums are grouped
-    condense: Callable[[Any], Floats] | None = None  # of the outputs. A GPU may apply it before they leave.
-    # The positions of its first path, and after its last. Positions count from a path of batch 0.
-    begin: int = field(init=False)
-    end: int = field(init=False)
+class DeviceOutputs(Protocol):
+    """The outputs of a launch, kept on its device for the next."""
 
-    def __post_init__(self) -> None:
-        self.begin = self.first_path % BATCHES
-        self.end = self.begin + self.paths
-        self.whole = self.whole or self.end
+    buffer: Any  # as its driver knows it
+
+    def fetch(self, count: int) -> Floats:
+        """Copy the first so many to the host."""
+
+
+class Launch:
+    """One stage's memory, and the range of paths to run on it."""
+
+    device_outputs: DeviceOutputs | None = None  # takes the place of `outputs`
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        sums: Floats,
+        outputs: Floats,
+        seed: int = 0,
+        first_path: int = 0,
+        paths: int = 1,
+        threads: int | None = None,
+        progress: Reporter | None = None,
+        whole: int = 0,
+    ) -> None:
+        self.inputs = inputs
+        self.sums = sums  # [slot, batch]
+        self.outputs = outputs  # flat
+        self.seed = seed
+        self.first_path = first_path
+        self.paths = paths
+        self.threads = threads
+        self.progress = progress
+        # The positions of its first path, and after its last. Positions count from a path of batch 0.
+        self.begin = begin = first_path % BATCHES
+        self.end = end = begin + paths
+        self.whole = whole or end  # the `end` of the launch of which this is one block, by which sums are grouped
 
     @property
     def origin(self) -> int:
@@ -104,9 +130,6 @@ class Launch:
         It depends on nothing but the number of paths, so neither do the bits of a sum.
         """
         return min(max(SMALLEST_BLOCK, BATCHES * -(-self.whole // (64 * BATCHES))), _LARGEST_BLOCK)
-
-    def condensed(self) -> Floats:
-        return self.condense(self.outputs) if self.condense else self.outputs
 
     def report(self, position: int) -> None:
         if self.progress:

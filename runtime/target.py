@@ -8,13 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from ..errors import DeviceError
 from ..ir.nodes import Function, Type
 from ..ir.profile import Profile
 from ..targets.layout import Kernel, Layout
-from .launch import Launch
+from .launch import DeviceOutputs, Launch
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 # Runs the launch's paths, adding to its sums or filling its outputs. If a check fails it raises
 # `PathFailed`, for any one of the failing paths.
@@ -22,8 +25,8 @@ Executable: TypeAlias = Callable[[Launch], None]
 
 
 @dataclass(frozen=True)
-class Flavour:
-    """How a function is to be compiled. Set-up and its adjoint are `host` code."""
+class KernelOptions:
+    """How a stage is to be compiled. Set-up and its adjoint are `host` code, which agrees with Python to the bit."""
 
     real: Type
     strict: bool
@@ -58,6 +61,8 @@ class Target(ABC):
     language = "text"  # of its kernels, by Pygments' name
     # A run of more paths than this is long enough to be worth a trial on its first few.
     trial_above = 1 << 18
+    # The memory for the batch sums of the rows that share a launch.
+    table_bytes = 1 << 26
 
     @property
     def host(self) -> Target:
@@ -65,24 +70,32 @@ class Target(ABC):
         return find_target("cpu-jit")
 
     @abstractmethod
-    def profile(self, flavour: Flavour) -> Profile: ...
+    def profile(self, options: KernelOptions) -> Profile: ...
 
     @abstractmethod
-    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel: ...
+    def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel: ...
 
     @abstractmethod
-    def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable: ...
+    def load(self, kernel: Kernel, options: KernelOptions, device: int) -> Executable: ...
 
     @abstractmethod
     def devices(self) -> list[Device]:
-        """In the order of their numbers. If the target cannot be used, a `DeviceError` says what to install."""
+        """List the devices by number. If the target cannot be used, a `DeviceError` says what to install."""
+
+    def emission_key(self, options: KernelOptions) -> object:
+        """All that `emit` depends on besides its arguments, for the cache of a built-in target. None turns that off."""
+        return None
+
+    def device_outputs(self, size: int, options: KernelOptions) -> DeviceOutputs:
+        """Memory that stays on the device between stages. It is asked for only if the profile `keeps_outputs`."""
+        raise NotImplementedError
 
     def block_size(self, launch: Launch) -> int:
         """An executable sums blocks of this many positions apart, then adds them in order. So can many machines."""
         return launch.block_size
 
-    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
-        """It may need the target's compiler, and raise a `DeviceError` without it."""
+    def assemble(self, kernel: Kernel, options: KernelOptions) -> Assembly:
+        """Compile a kernel to text that a person can read. Without its compiler, a target raises a `DeviceError`."""
         return Assembly(f'The "{self.name}" target does not show its assembly.\n')
 
     def require_device(self, number: int, fp64: bool) -> Device:
@@ -97,7 +110,7 @@ class Target(ABC):
 
 # In the order in which "auto" tries their GPUs.
 _BUILT_IN = {
-    "cpu": ".reference:REFERENCE",
+    "cpu": ".backends.interpreter:REFERENCE",
     "cpu-jit": ".backends.cpu:CPU_JIT",
     "cuda": ".backends.cuda:CUDA",
     "rocm": ".backends.cuda:ROCM",
@@ -107,7 +120,7 @@ _BUILT_IN = {
 }
 
 
-def _plug_ins() -> dict[str, Any]:
+def _plug_ins() -> dict[str, EntryPoint]:
     from importlib.metadata import entry_points
 
     return {entry.name: entry for entry in entry_points(group="nablajit.targets")}

@@ -64,3 +64,4 @@ class Kernel:
     atomics: bool = True  # if not, each thread needs scratch memory for its own sums too
     reads_fixed: bool = False  # whether it reads its first inputs from constant memory
     sites: list[Site | None] = field(default_factory=list)  # by the numbers in its comments: see `Marks`
+    has_loops: bool = True

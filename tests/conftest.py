@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 import signal
 import threading
 from unittest import mock
@@ -8,27 +7,37 @@ from unittest import mock
 import pytest
 
 import nablajit as nabla
+from nablajit.passes import registry
 from nablajit.runtime.target import find_target
+
+registry.verifying = True  # so every compile of every test verifies the IR after each pass
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-case", action="store_true", help="also run the slow tests, and every case of the others")
+    choices = ("quick", "rest", "all")
+    parser.addoption("--cases", choices=choices, default="quick", help="the quick sample, the others, or both")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--every-case"):
-        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
-        items[:] = filter(is_quick, items)
+    wanted = config.getoption("--cases")
+    quick = {item: is_quick(item) for item in items}
+    if wanted != "all":
+        config.hook.pytest_deselected(items=[item for item in items if quick[item] != (wanted == "quick")])
+        items[:] = [item for item in items if quick[item] == (wanted == "quick")]
     # The compiler makes many small objects, and the collector would spend a quarter of the run on them.
     gc.freeze()
     gc.set_threshold(200_000, 10, 10)
 
 
 def is_quick(item):
-    chosen = item.get_closest_marker("quick")
-    return not item.get_closest_marker("slow") and (
-        not chosen or re.search(chosen.args[0], item.name.partition("[")[2])
-    )
+    """A test is in the sample unless it is `slow`, or has `quick` marks of which none fits its parameters."""
+    marks = list(item.iter_markers("quick"))
+    return not item.get_closest_marker("slow") and (not marks or any(fits(item, mark) for mark in marks))
+
+
+def fits(item, mark):
+    given = item.callspec.params
+    return all(given[name] in (each if isinstance(each, list) else [each]) for name, each in mark.kwargs.items())
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,15 +63,14 @@ def usable(name, fp64=False):
 
 
 GPU_TARGETS = ["cuda", "rocm", "opencl", "vulkan", "wgpu"]
-SETTINGS = [
-    (name, precision) for name in GPU_TARGETS for precision in ("fp64", "fp32") if (name, precision) != ("wgpu", "fp64")
-]
+SETTINGS = [f"{name}-{precision}" for name in GPU_TARGETS for precision in ("fp64", "fp32")]
+SETTINGS.remove("wgpu-fp64")
 
 
-@pytest.fixture(params=SETTINGS, ids="-".join)
+@pytest.fixture(params=SETTINGS)
 def gpu(request, capfd):
     """The options for each GPU target in each of its precisions."""
-    name, precision = request.param
+    name, precision = request.param.split("-")
     yield {"target": usable(name, precision == "fp64"), "precision": precision}
     assert "Validation" not in "".join(capfd.readouterr())
 
@@ -91,7 +99,7 @@ def cuda():
 def compiles(monkeypatch):
     """A list that gains an entry whenever anything is traced or lowered."""
     seen = []
-    for name in ("nablajit.payoff.trace_payoff", "nablajit.runtime.compiling.build.make_plan"):
+    for name in ("nablajit.api.specialisation.trace_payoff", "nablajit.runtime.compiling.build.make_plan"):
         module, _, attribute = name.rpartition(".")
         original = getattr(__import__(module, fromlist=[attribute]), attribute)
         monkeypatch.setattr(

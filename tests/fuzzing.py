@@ -19,6 +19,7 @@ import numpy as np
 from support import ROOT, replayed, sampled
 
 import nablajit as nabla
+from nablajit.errors import InternalError
 from nablajit.frontend import control
 from nablajit.frontend.builtins import registry
 from nablajit.ir.parser import parse
@@ -95,7 +96,7 @@ def _span(items):
 
 def is_deliberate(error):
     """One of nablajit's own, the failure of a path, or a usual error for a bad argument."""
-    own = isinstance(error, nabla.NablaError) and not error.__cause__  # a cause is an error that no rule foresaw
+    own = isinstance(error, nabla.NablaError) and not isinstance(error, InternalError)
     return (
         own
         or hasattr(error, "path")

@@ -492,3 +492,12 @@ def integer_arrays_truncate(x, y, n: int):
     for _ in range(n):
         counts[int(3 * nabla.uniform())] += 1.7 * x
     return counts @ np.array([x, y, 1]) + (counts[0] << 2 | 1) + (n & 6 ^ 3)
+
+
+SAMPLE = [
+    overwritten_in_a_loop_and_read_after,
+    set_before_a_loop_and_used_only_after,
+    dict_views_are_live,
+    integer_arrays_truncate,
+]
+NUMPY_TOURS = [each for each in CASES if each.__name__.startswith("numpy_")]  # slow to compile

@@ -329,9 +329,7 @@ def check_strict_fp32_with_checkpoints(seed, target):
     """Neither the target nor checkpoints may change a path's value, or its Greeks beyond the order of a sum."""
     settings = dict(INPUTS, paths=37, seed=seed, precision="fp32", strict=True, mode="adjoint", pathwise=True)
     expected = random_payoff(seed)(**settings, target="cpu")
-    with mock.patch(
-        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1
-    ):
+    with mock.patch("nablajit.runtime.compiling.build.Build.tape_bytes", lambda build: build.profile.store_budget + 1):
         found = random_payoff(seed)(**settings, target=target)
     direction = random_direction(scalar_greeks(expected), np.random.default_rng(seed))
     for pick, tolerance in ((lambda each: each.value, 1e-14), (lambda each: along(each.greeks, direction), 1e-5)):

@@ -107,7 +107,7 @@ def test_runs_in_one_folder_add_up_and_the_later_one_counts(tmp_path):
 
 
 @pytest.mark.parametrize("workload", ["european", "asian", "barrier", "heston"])
-@pytest.mark.quick("asian")
+@pytest.mark.quick(workload="asian")
 def test_the_numba_peer_agrees_on_every_greek(workload):
     numba_peer = pytest.importorskip("numba_peer")
     reference = nablajit_contender.runner(*CASES[workload], pathwise=True)(50_000)

@@ -1,17 +1,23 @@
-"""The kernels on disk: never stale, never trusted when damaged, and never needed."""
+"""What has been compiled, on disk: never stale, never trusted when damaged, and never needed."""
 
 import errno
+import json
 import math
 import os
+import shutil
 import subprocess
 import sys
+import zlib
 
 import pytest
-from support import ROOT, run_script
+from support import ROOT, numbers_of, run_script
 
 import nablajit as nabla
+from nablajit.frontend.builtins import registry
+from nablajit.ir.op import OPS, Op
 from nablajit.runtime import cache
 from nablajit.runtime.backends import native
+from nablajit.runtime.compiling import version
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +80,7 @@ def test_another_version_of_nablajit_that_emits_other_code_misses(misses, monkey
 
     assert_prices()
     misses.clear()
+    monkeypatch.setattr(version, "_source_digest", lambda: "later")
     frame = type(llvm._frame())(llvm._frame().template + "\n; later")
     monkeypatch.setattr(llvm, "_frame", lambda: frame)
     assert_prices()
@@ -103,7 +110,7 @@ PRICER = 'import nablajit as nabla; print(nabla.jit("def f(x): return math.exp(x
 def test_eight_processes_at_once(folder):
     started = [subprocess.Popen([sys.executable, "-c", PRICER], stdout=subprocess.PIPE, cwd=ROOT) for _ in range(8)]
     assert [float(each.communicate()[0]) for each in started] == [math.e] * 8
-    assert len(list(folder.iterdir())) == 3
+    assert len(list(folder.iterdir())) == 8  # three kernels, their text, the plan, and whether the payoff jumps
 
 
 def test_another_process_needs_no_compiler(tmp_path):
@@ -148,7 +155,7 @@ def test_an_entry_of_another_user_is_not_run(misses, monkeypatch):
 
 def test_a_full_disk(tmp_path, folder):
     limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); "
-    limit += "resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)); "
+    limit += "resource.setrlimit(resource.RLIMIT_FSIZE, (33, 33)); "
     assert float(run_script(limit + PRICER, tmp_path, PYTHONDONTWRITEBYTECODE="1")) == math.e
     assert not list(folder.iterdir())
 
@@ -165,14 +172,91 @@ def test_a_read_only_disk_still_serves(misses, monkeypatch, folder):
     assert nabla.jit(lambda x: x * x * x)(2).value == 8 and len(misses) > 3
 
 
-def test_it_is_private_bounded_and_plain_machine_code(folder, monkeypatch):
+def test_it_is_private_bounded_and_free_of_pickles(folder, monkeypatch):
     assert_prices()
     assert not any(each.stat().st_mode & 0o077 for each in (folder, *folder.iterdir()))
-    assert all(entry.read_bytes()[32:36] == b"\x7fELF" for entry in cache.entries())
+    for contents in (entry.read_bytes()[32:] for entry in cache.entries()):
+        assert contents.startswith(b"\x7fELF") or json.loads(zlib.decompress(contents)) is not None
     monkeypatch.setattr(cache, "_MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(cache, "_unlisted_room", {})
     for number in range(40):
         cache.cached(lambda: bytes(100_000), number)
         for entry in cache.entries():  # ages them, since the clock's ticks are coarse
             os.utime(entry, (0, entry.stat().st_mtime - 1))
         assert cache.cached(lambda: b"lost", 0) == bytes(100_000)
     assert sum(entry.stat().st_size for entry in cache.entries()) <= 1 << 20
+
+
+def knock_out(spot, level, steps):
+    lowest = spot
+    for _ in range(steps):
+        spot *= math.exp(0.05 * nabla.normal())
+        lowest = min(lowest, spot)
+    return math.log(spot) if lowest > level else 0
+
+
+def use_everything():
+    """With a new payoff, so that only the disk can remember."""
+    payoff = nabla.jit(knock_out, paths=5000, mode="adjoint", gammas=["spot"])
+    results = payoff(100, 90, 40), payoff.sweep({"spot": range(100, 120)}, level=90, steps=40)
+    with pytest.warns(nabla.NablaWarning, match="sit exactly") as warned:
+        payoff(100, 100, 40, gammas=None)
+    with pytest.raises(nabla.NumericalError) as caught:
+        payoff(-100, -1000, 40)
+    return [numbers_of(each).tolist() for each in results], [str(each.message) for each in warned], str(caught.value)
+
+
+def test_a_second_process_runs_no_pass_and_says_the_same(monkeypatch):
+    expected = use_everything()
+    with monkeypatch.context() as patch:
+        for name in "blueprint.simplify_trace", "build.make_plan", "build.plan_for_rows", "build.lower":
+            patch.setattr(f"nablajit.runtime.compiling.{name}", None)
+        payoff = nabla.jit(knock_out, paths=5000, mode="adjoint", gammas=["spot"])
+        assert numbers_of(payoff(100, 90, 40)).tolist() == expected[0][0]
+        assert numbers_of(payoff.sweep({"spot": range(100, 120)}, level=90, steps=40)).tolist() == expected[0][1]
+    assert use_everything() == expected
+
+
+def test_a_payoff_that_has_moved_is_served_with_its_new_lines(compiles):
+    class Low(Exception):
+        pass
+
+    source = "def f(x):\n    if nabla.normal() > x:\n        raise kind('secret words')\n    return x"
+    for blank_lines, kind in (0, KeyError), (5, KeyError), (5, Low):
+        payoff = eval("nabla.jit(text)", {"nabla": nabla, "kind": kind, "text": "\n" * blank_lines + source})
+        compiles.clear()
+        with pytest.raises(kind, match="secret words") as caught:
+            payoff(2, greeks=False)
+        assert f":{3 + blank_lines}, in f" in str(caught.value) + "".join(getattr(caught.value, "__notes__", ()))
+        assert ("make_plan" in compiles) == (kind is Low or not blank_lines)
+    texts = [each.read_bytes()[32:] for each in cache.entries()]
+    assert not any(b"secret" in (text if text.startswith(b"\x7fELF") else zlib.decompress(text)) for text in texts)
+
+
+def test_an_edit_to_the_compiler_is_never_served_stale(tmp_path):
+    """The second process has imported the old pass when the file changes, so it must not write under the new key."""
+    copy = shutil.copytree(ROOT / "nablajit", tmp_path / "site/nablajit", ignore=shutil.ignore_patterns("__pycache__"))
+    totals = copy / "passes/staging/totals.py"
+    script = """
+        import sys, pathlib, nablajit as nabla
+        file = pathlib.Path(sys.argv[1])
+        if sys.argv[2:]:
+            file.write_text(file.read_text().replace("self.sums, index, centred)", "self.sums, index, 2 * centred)"))
+        print(nabla.jit("def f(x): return x")(3, greeks=False).value)
+    """
+    found = [run_script(script, tmp_path, totals, *edit, PYTHONPATH=str(copy.parent)) for edit in ([], ["edit"], [])]
+    assert [*map(float, found)] == [3, 3, 6]
+
+
+def test_an_op_of_the_users_is_never_served_stale(monkeypatch):
+    def scaled(x):
+        raise NotImplementedError
+
+    monkeypatch.setattr("nablajit.frontend.builtins.registry._known", dict(registry._known))
+    for factor in 2, 3:
+        op = Op("scaled", "r>r", expand=lambda x: x * factor)
+        registry.register(scaled)(op)
+        try:
+            assert nabla.jit(lambda x: scaled(x), greeks=False)(1).value == factor
+        finally:
+            del OPS["scaled"]

@@ -32,13 +32,14 @@ def assert_agrees(payoff, inputs, gpu, greeks=True, **options):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("cuda|opencl-fp64-asian|vulkan-fp32-localvol|wgpu-fp32-asian")
+@pytest.mark.quick(gpu=["opencl-fp64", "wgpu-fp32"], name="asian")
+@pytest.mark.quick(gpu="vulkan-fp32", name="localvol")
 def test_workloads(name, gpu):
     assert_agrees(*CASES[name], gpu, paths=255 if name in ("asian", "heston") else 24, first_path=2**32 + 5)
 
 
 @pytest.mark.parametrize(("paths", "first_path"), [(1, 0), (255, 2**32 - 100), (1_000_003, 2**63 + 77)])
-@pytest.mark.quick("cuda|(vulkan|wgpu)-fp32-255-")
+@pytest.mark.quick(gpu=["vulkan-fp32", "wgpu-fp32"], paths=255)
 def test_path_counts(paths, first_path, gpu):
     payoff, inputs = CASES["european"]
     settings = {"paths": paths, "first_path": first_path, "seed": 2**40 + 3}
@@ -50,27 +51,27 @@ def test_path_counts(paths, first_path, gpu):
 
 
 @pytest.mark.parametrize("function", language_cases.CASES, ids=lambda function: function.__name__)
-@pytest.mark.quick("^(cuda-fp64|vulkan-fp32|wgpu-fp32)-(over|set_|dict_|integer_)")
+@pytest.mark.quick(gpu=["vulkan-fp32", "wgpu-fp32"], function=language_cases.SAMPLE)
 def test_the_language(function, gpu):
     assert_agrees(nabla.jit(function), {"x": 1.37, "y": 0.61, "n": 5}, gpu, paths=12)
 
 
-@pytest.mark.quick("cuda|wgpu")
+@pytest.mark.quick(gpu="wgpu-fp32")
 def test_a_zero_that_meets_an_infinity(gpu):
     payoff = nabla.jit(test_derivatives.zero_adjoint_meets_infinite_slope)
     assert_agrees(payoff, {"x": 1.5, "y": 0.6}, gpu, paths=12)
 
 
-@pytest.mark.quick("cuda|wgpu")
+@pytest.mark.quick(gpu="wgpu-fp32")
 def test_checkpoints(gpu, monkeypatch):
     monkeypatch.setattr(
-        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1
+        "nablajit.runtime.compiling.build.Build.tape_bytes", lambda build: build.profile.store_budget + 1
     )
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 150}
     assert_agrees(nabla.jit(test_derivatives.long_path.__wrapped__), inputs, gpu, paths=5)
 
 
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_every_function_at_its_edges(gpu):
     single = gpu["precision"] == "fp32"
     # GPUs may flush subnormal numbers, so in fp32 there are none here.
@@ -95,7 +96,7 @@ def test_every_function_at_its_edges(gpu):
         )
 
 
-@pytest.mark.quick("cuda|vulkan-fp64|wgpu")
+@pytest.mark.quick(gpu=["vulkan-fp64", "wgpu-fp32"])
 def test_integers_at_their_edges(gpu):
     edges = [1, -1, 2, 7, -7, 46340, -46340, 2**30 - 1, -(2**30)]
     a, b = (grid.ravel() for grid in np.meshgrid(edges, edges))
@@ -111,7 +112,10 @@ def test_integers_at_their_edges(gpu):
 
 
 @pytest.mark.parametrize("body", [list(test_errors.FAILURES)[position] for position in (1, 3, 8, 11, 12, 14)])
-@pytest.mark.quick("(cuda|vulkan-fp64|wgpu-fp32)-(if|return x)|opencl-fp64-return x")
+@pytest.mark.quick(gpu=["opencl-fp64", "vulkan-fp64", "wgpu-fp32"], body="return x / (z <= 2)")
+@pytest.mark.quick(
+    gpu=["vulkan-fp64", "wgpu-fp32"], body=[body for body in test_errors.FAILURES if "raise ValueError" in body]
+)
 def test_failures(body, gpu):
     error, message = test_errors.FAILURES[body]
     payoff = test_errors.from_body("z = abs(nabla.normal())\n" + body)
@@ -122,7 +126,7 @@ def test_failures(body, gpu):
     assert str(found.value).split("path ")[1][:3] == str(expected.value).split("path ")[1][:3]
 
 
-@pytest.mark.quick("cuda|vulkan-fp32|wgpu")
+@pytest.mark.quick(gpu=["vulkan-fp32", "wgpu-fp32"])
 def test_dates_and_totals_keep_fp64(gpu):
     @nabla.jit
     def payoff(period, steps=400):
@@ -141,7 +145,7 @@ def test_dates_and_totals_keep_fp64(gpu):
     assert found[2].value == pytest.approx(expected[2].value, rel=1e-13)
 
 
-@pytest.mark.quick("cuda|vulkan|wgpu")
+@pytest.mark.quick(gpu=["vulkan-fp64", "vulkan-fp32", "wgpu-fp32"])
 def test_scenarios_and_their_greeks(gpu):
     scenarios = np.random.default_rng(0).normal(size=(700, 3))
     payoff = nabla.jit(lambda rows, weights: np.dot(rows[nabla.path_index()], weights) ** 2)
@@ -149,7 +153,7 @@ def test_scenarios_and_their_greeks(gpu):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("european")
+@pytest.mark.quick(name="european")
 def test_strict_opencl_samples_have_the_bits_of_the_interpreter(name):
     gpu = {"target": usable("opencl", fp64=True)}
     payoff, inputs = CASES[name]
@@ -157,6 +161,6 @@ def test_strict_opencl_samples_have_the_bits_of_the_interpreter(name):
     np.testing.assert_array_equal(payoff.sample(**settings, **gpu), payoff.sample(**settings, target="cpu"))
 
 
-@pytest.mark.quick("cuda|fp32")
+@pytest.mark.quick(gpu=["opencl-fp32", "vulkan-fp32", "wgpu-fp32"])
 def test_a_replay_reproduces_a_numerical_error(gpu):
     test_errors.assert_replay_reproduces(**gpu)

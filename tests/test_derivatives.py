@@ -19,7 +19,7 @@ def running_product(x, y, steps):
 
 
 @pytest.mark.parametrize("steps", [0, 1, 17, 10_000])
-@pytest.mark.quick("-1?7?]|-0]")
+@pytest.mark.quick(steps=[0, 1, 17])
 def test_loops_of_any_length(steps, target):
     assert_matches_python(running_product, {"x": 1.3, "y": 0.4, "steps": steps}, paths=3, target=target)
 
@@ -98,7 +98,8 @@ def set_up_with_a_hidden_nan(x, y):
         set_up_with_a_hidden_nan,
     ],
 )
-@pytest.mark.quick("cpu-(?!jit)|power_at")
+@pytest.mark.quick(target="cpu")
+@pytest.mark.quick(function=power_at_zero)
 def test_greeks_match_bumps(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.5, "y": 0.6}, target=target)
 
@@ -149,14 +150,13 @@ def long_path_of_arrays(start, vols, steps: int):
 def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     inputs = {"start": 0.3, "vols": np.array([0.2, 0.3, 0.4]), "steps": 100_000}
     assert_matches_python(payoff, inputs, paths=2, modes=["adjoint"], target=fast_target)
-    programs = payoff._specialisations[False][0].programs.values()
+    programs = [each.program for each in payoff._specialiser.known[False][0].choices.values()]
     (program,) = [each for each in programs if each.target.name == fast_target and each.recipe.inputs]
-    build = program.builds[False, True, program.wraps]
-    stored = sum(build.capacities.get(store.length.name, 1) * store.width * store.type.size for store in build.stores)
+    stored = program.builds[False, True, program.negative_indexes].tape_bytes()
     assert stored < 2**20  # a stored step takes at least 16 bytes, so all of them would take more
 
 
-@pytest.mark.quick("jit|cuda")
+@pytest.mark.quick(target="cpu-jit")
 def test_checkpoints_change_no_bit(target, monkeypatch):
     inputs = {
         "start": 0.3,
@@ -168,7 +168,7 @@ def test_checkpoints_change_no_bit(target, monkeypatch):
     }
     plain = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     monkeypatch.setattr(
-        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, inputs: build.profile.store_budget + 1
+        "nablajit.runtime.compiling.build.Build.tape_bytes", lambda build: build.profile.store_budget + 1
     )
     cut = nabla.jit(long_path_of_arrays.__wrapped__)(**inputs)
     assert (cut.value, cut.greeks["start"]) == (plain.value, plain.greeks["start"])
@@ -201,7 +201,7 @@ def test_an_exact_zero_stays_out_of_the_negatives(fast_target):
         assert_matches_python(excess, {"floor": floor, "dt": 0.37}, target=fast_target, modes=())
 
 
-@pytest.mark.quick("cuda|cpu]")
+@pytest.mark.quick(target="cpu")
 def test_an_index_from_a_draw_counts_from_the_end(target):
     @nabla.jit
     def pick(table, shift):

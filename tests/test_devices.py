@@ -59,7 +59,7 @@ def run_script(text, **environment):
 @pytest.mark.parametrize(
     ("name", "module"), [("opencl", "pyopencl"), ("vulkan", "vulkan"), ("wgpu", "wgpu"), ("rocm", "cupy")]
 )
-@pytest.mark.quick("vulkan|cuda")
+@pytest.mark.quick(name="vulkan")
 def test_a_missing_package_says_what_to_install(name, module):
     call = f"nabla.jit(lambda x: x)(1, target={name!r}, precision='fp32')"
     assert "Install" in run_script(f"sys.modules[{module!r}] = None\n{call}").partition("DeviceError")[2]
@@ -70,7 +70,7 @@ def from_rows(rows, weights):
     return np.dot(rows[nabla.path_index()], weights) * np.sum(weights)
 
 
-@pytest.mark.quick("cuda|vulkan")
+@pytest.mark.quick(gpu_target="vulkan")
 def test_resident_arrays_are_not_sent_again(gpu_target, monkeypatch):
     rows, weights = np.random.default_rng(0).normal(size=(500, 4)), np.arange(4.0)
     resident, expected = nabla.array(rows, gpu_target), from_rows(rows, weights)

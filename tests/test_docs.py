@@ -28,8 +28,12 @@ def output_of(command, folder):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_blocks(page, tmp_path):
+    run_code_blocks(page, ROOT / "examples", tmp_path)
+
+
+def run_code_blocks(page, examples, tmp_path):
     """A block that starts with a file's name as a comment is saved there, for the commands that follow."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "examples").symlink_to(examples)
     script = []
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         if name := re.match(r"# (\w+\.\w+)\n", code):
@@ -60,4 +64,4 @@ def test_the_calibration_compiles_once(compiles):
     example = runpy.run_path(str(ROOT / "examples/calibration.py"))
     compiles.clear()
     example["priced"](0.05, 0.07, 0.25, -0.5)
-    assert example["fit"].nfev > 3 and not compiles and len(example["calls"]._specialisations[False]) == 1
+    assert example["fit"].nfev > 3 and not compiles and len(example["calls"]._specialiser.known[False]) == 1

@@ -80,7 +80,7 @@ def nested(x, steps, lead):
 
 
 @pytest.mark.parametrize("function", [uneven, stopped, nested])
-@pytest.mark.quick("cpu-(?!jit)")
+@pytest.mark.quick(target="cpu")
 def test_draws_come_in_pythons_order_at_any_alignment(function, target):
     payoff = nabla.jit(function)
     for steps, lead in ((0, 0), (1, 3), (6, 1), (8, 2), (11, 4)):

@@ -2,6 +2,8 @@ import functools
 import math
 import random
 import re
+import traceback
+import types
 
 import numpy as np
 import pandas as pd
@@ -222,6 +224,61 @@ def test_replay_runs_plain_python(capsys):
 
 
 def test_a_slow_interpreter_run_names_the_fast_target(monkeypatch):
-    monkeypatch.setattr("nablajit.runtime.reference._SLOW_SECONDS", 0)
+    monkeypatch.setattr("nablajit.runtime.backends.interpreter._SLOW_SECONDS", 0)
     with pytest.warns(nabla.NablaWarning, match="cpu-jit"):
         asian(**MARKET, paths=10, target="cpu")
+
+
+def frames_of(error):
+    chain = filter(None, (error, error.__cause__, None if error.__suppress_context__ else error.__context__))
+    return [frame.f_globals["__name__"] for each in chain for frame, _ in traceback.walk_tb(each.__traceback__)]
+
+
+def nested_mistake(x):
+    def inner(y):
+        for _ in range(3):
+            if y > 0:
+                return open(y)
+
+    return inner(x) + 1
+
+
+def many_directions(table):
+    total = 0.0
+    for _ in range(9):
+        total += table[int(100 * nabla.uniform())]
+    return total
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: nabla.jit(nested_mistake)(1),
+        lambda: nabla.jit(many_directions)(np.ones(100), mode="tangent"),
+        lambda: nabla.jit(lambda x: math.log(x + nabla.normal())).sweep({"x": [9, 1]}),
+        lambda: nabla.jit(lambda x: x[0])(np.array(["a"])),
+        lambda: nabla.jit(lambda x: x).inspect(1, target="wgpu"),
+    ],
+)
+def test_a_users_error_comes_under_few_of_our_frames(call):
+    with pytest.raises((nabla.NablaError, TypeError, ValueError)) as caught:
+        call()
+    assert "internal fault" not in str(caught.value)
+    assert sum(name.startswith("nablajit") for name in frames_of(caught.value)) <= 8
+
+
+@pytest.mark.parametrize("broken", ["frontend.values.scalars.to_value", "passes.pipeline.regroup"])
+def test_an_internal_fault_says_that_it_is_one(broken, monkeypatch, tmp_path):
+    monkeypatch.setenv("NABLAJIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(f"nablajit.{broken}", None)
+    with pytest.raises(nabla.CompileError, match=r"(?s)nablajit has an internal fault.*TypeError.*report") as caught:
+        nabla.jit(lambda x: x * nabla.normal())(1)
+    assert isinstance(caught.value.__cause__, TypeError) and frames_of(caught.value.__cause__)
+
+
+def test_an_error_in_what_a_payoff_reads_is_the_users():
+    feed = types.ModuleType("feed")
+    feed.__getattr__ = lambda name: 1 / 0 if name == "spot" else object.__getattribute__(feed, name)
+    with pytest.raises(nabla.CompileError, match="Reading this raised ZeroDivisionError") as caught:
+        nabla.jit(lambda x: x * feed.spot)(1)
+    assert "internal" not in str(caught.value)

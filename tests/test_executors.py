@@ -71,7 +71,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.quick("plain|sobol|sweep|sample")
+@pytest.mark.quick(name=["plain", "sobol", "sweep", "sample"])
 def test_every_option(name, processes, fast_target):
     assert_same_bits(CALLS[name][0], processes, **CALLS[name][1], target=fast_target)
 
@@ -82,7 +82,7 @@ def test_the_interpreter():
     assert pool.tasks == 3
 
 
-@pytest.mark.quick("cuda|vulkan-fp32")
+@pytest.mark.quick(gpu="vulkan-fp32")
 def test_gpu_blocks_that_end_inside_a_launch(gpu, monkeypatch):
     monkeypatch.setattr("nablajit.runtime.backends.tiles._SMALLEST_BLOCK", 1 << 16)
     with Counting(2) as pool:

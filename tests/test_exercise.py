@@ -55,7 +55,7 @@ def slope(inputs, name, share=0.005):
 
 
 @pytest.mark.parametrize("number", range(20))
-@pytest.mark.quick("cuda|-0]")
+@pytest.mark.quick(number=0)
 def test_longstaff_and_schwartzs_puts(number, fast_target):
     given, price = cases("bermudan_put_ls2001")[number]
     inputs = dict(zip(PUT, (*(given[name] for name in ("S0", "K", "sigma", "r", "T")), 50 * given["T"])))
@@ -78,7 +78,7 @@ def max_call(spots, strike, vols, dividends, rate, maturity, dates):
 
 
 @pytest.mark.parametrize(("given", "price"), cases("bermudan_maxcall2_ab2004"))
-@pytest.mark.quick("given0")
+@pytest.mark.quick(price=cases("bermudan_maxcall2_ab2004")[0][1])
 def test_the_max_call(given, price, fast_target):
     arrays = [np.array(given[name], float) for name in ("S0", "K", "sigma", "q", "r", "T")]
     result = max_call(*arrays, given["n_exercise"], paths=4_000_000, target=fast_target, greeks=False)
@@ -159,13 +159,13 @@ def test_paths_that_skip_calls_still_agree_on_the_date(fast_target):
 
 
 @pytest.mark.parametrize("sampler", ["philox", "sobol"])
-@pytest.mark.quick("philox")
+@pytest.mark.quick(sampler="philox")
 def test_a_replay_uses_the_rule(sampler):
     payoff = nabla.jit(only_in_the_money, sampler=sampler)
     np.testing.assert_allclose(replayed(payoff, PUT, 30)[:, 0], payoff.sample(**PUT, paths=30), rtol=1e-10)
 
 
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_every_target_has_the_same_rule(gpu):
     found, expected = put(**PUT, paths=5000, **gpu), put(**PUT, paths=5000)
     for a, b in (found.value, expected.value), (found.greeks["vol"], expected.greeks["vol"]):

@@ -38,7 +38,7 @@ def test_gamma_and_vanna_against_black_scholes(fast_target):
 
 
 @pytest.mark.parametrize("change", [{}, {"maturity": 1 / 365}, {"strike": 150}, {"rate": 0}], ids=str)
-@pytest.mark.quick("^{}")
+@pytest.mark.quick(change={})
 def test_every_cross_term_through_a_kink_and_a_jump(change):
     inputs = MARKET | change
     assert_gammas(european(**inputs, gammas=list(inputs)), call_price, inputs)
@@ -62,7 +62,7 @@ def test_a_sharp_kink_beside_a_larger_risk():
     assert not any(result.gammas["cap"].values())
 
 
-@pytest.mark.quick("cuda|wgpu")
+@pytest.mark.quick(gpu="wgpu-fp32")
 def test_on_every_target(gpu):
     assert_gammas(european(**MARKET, paths=200_000, gammas=["spot", "vol"], **gpu), call_price, MARKET)
 

@@ -78,7 +78,7 @@ def test_the_users_text_stays_in_comments(nvrtc):  # noqa: F811
     arguments = {"*/ evil\n\u2028\x85σ": 1.0}  # noqa: RUF001
     for target in TARGETS[1:]:
         inspection = payoff.inspect(arguments, target=target, precision="fp32")
-        given = inspection._build.kernels[1].source
+        given = inspection._build.parts[1].kernel.source
         assert "evil" in inspection.source and "evil" not in given and "register =" not in given
         assert code_of(inspection.source) == code_of(given)
         if target == "vulkan":

@@ -46,7 +46,7 @@ def test_digitals(change, precision, fast_target):
     assert change or all(each.greeks_stderr["spot"] < 0.005 * each.greeks["spot"] for each in results)
 
 
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_every_target_sees_the_same_jumps(gpu):
     assert_digitals(digitals(**MARKET, paths=200_000, **gpu), MARKET)
     settings = dict(KNOCK_OUT, barrier=95, steps=10, paths=20_000)
@@ -82,7 +82,7 @@ def knock_out_price(spot, strike, barrier, vol, rate, maturity, steps=50):
 
 @pytest.mark.parametrize("payoff", KNOCK_OUTS, ids=lambda payoff: payoff.__name__)
 @pytest.mark.parametrize("case", [BARRIER, BARRIER["variants"][0]], ids=["95", "99"])
-@pytest.mark.quick("cuda|99.*return")
+@pytest.mark.quick(payoff=KNOCK_OUTS[0], case=BARRIER["variants"][0])
 def test_knock_out(payoff, case, fast_target):
     inputs = {**KNOCK_OUT, "barrier": case["params"]["H"]}
     result = payoff(**inputs, paths=1e7 if fast_target == "cuda" else 2e6, target=fast_target)
@@ -111,7 +111,7 @@ def test_a_running_minimum_that_is_tested_on_every_date():
 
 
 @pytest.mark.parametrize("level", ["0.8", "1.0"])
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_autocallable(level, fast_target):
     inputs = {**AUTOCALLABLE, "coupon_level": float(level)}
     result = autocallable(**inputs, paths=1e7 if fast_target == "cuda" else 500_000, target=fast_target)
@@ -124,7 +124,7 @@ def test_autocallable(level, fast_target):
 
 
 @pytest.mark.parametrize("steps", [1, 12])
-@pytest.mark.quick("12")
+@pytest.mark.quick(steps=12)
 def test_merton_against_the_series(steps, fast_target):
     @nabla.jit
     def merton(spot, vol, intensity, mean, spread, steps):
@@ -149,7 +149,7 @@ def test_merton_against_the_series(steps, fast_target):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("payoff", KNOCK_OUTS, ids=lambda payoff: payoff.__name__)
-@pytest.mark.quick("return.*fp64|cuda")
+@pytest.mark.quick(payoff=KNOCK_OUTS[0], precision="fp64")
 def test_the_value_keeps_its_bits(payoff, precision, fast_target):
     settings = dict(KNOCK_OUT, barrier=95, paths=40_000, precision=precision, target=fast_target)
     with_jumps, pathwise = payoff(**settings), payoff(**settings, pathwise=True)
@@ -171,7 +171,7 @@ def test_checkpoints_change_nothing(monkeypatch):
     inputs = dict(KNOCK_OUT, barrier=95, paths=3000, mode="adjoint")
     expected = KNOCK_OUTS[0](**inputs).greeks
     monkeypatch.setattr(
-        "nablajit.runtime.compiling.build.Build.store_bytes", lambda build, _: build.profile.store_budget + 1
+        "nablajit.runtime.compiling.build.Build.tape_bytes", lambda build: build.profile.store_budget + 1
     )
     assert KNOCK_OUTS[0](**inputs).greeks == pytest.approx(expected, rel=1e-10)
 
@@ -226,7 +226,7 @@ def no_touch_price(spots, levels):
     ids=str,
 )
 @pytest.mark.filterwarnings("error")
-@pytest.mark.quick("5000")
+@pytest.mark.quick(precision="fp64")
 def test_levels_of_very_different_sizes(spots, levels, precision, paths):
     spots, levels = np.array(spots, float), np.array(levels, float)
     result = no_touch(spots, levels, paths=paths, precision=precision)
@@ -346,7 +346,17 @@ FORMS = {
 
 
 @pytest.mark.parametrize("body", FORMS)
-@pytest.mark.quick("cuda|gain = s - k|k < s < h|floor|uniform.. < k]|s >= h|k .$")
+@pytest.mark.quick(
+    body=[
+        "gain = s - k if s > k else 0.0; return gain > 0",
+        "gain = s - k if s > k else 0.0; return gain != 0",
+        "return s > k ",
+        "return k < s < h",
+        "if s >= h: return 3; return s >= k",
+        "return math.floor(s / k)",
+        "return nabla.uniform() < k",
+    ]
+)
 def test_forms(body, fast_target):
     price, inputs = FORMS[body]
     result = compiled(body, inputs)(**inputs, paths=2e6, target=fast_target)
@@ -366,7 +376,7 @@ HOPELESS = {
 
 
 @pytest.mark.parametrize("body", HOPELESS)
-@pytest.mark.quick("log|s > k]|min")
+@pytest.mark.quick(body=["return math.log(s - k) if s > k else 0", "return min(x, s) >= k", "return s > k"])
 @pytest.mark.filterwarnings("ignore:The error bars")  # some of these also rest on a few paths
 def test_a_jump_that_cannot_be_estimated_is_named(body):
     reason, inputs = HOPELESS[body]
@@ -410,7 +420,7 @@ def test_no_jump_is_proved_away(body):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian|localvol")
+@pytest.mark.quick(name=["asian", "localvol"])
 def test_the_workloads_compile_as_if_pathwise(name):
     payoff, inputs = CASES[name]
     assert payoff.inspect(**inputs).source == payoff.inspect(**inputs, pathwise=True).source

@@ -7,14 +7,15 @@ import pytest
 import scipy.interpolate
 import scipy.special
 import scipy.stats
-from language_cases import CASES
+from language_cases import CASES, NUMPY_TOURS, SAMPLE
 from support import assert_matches_python
 
 import nablajit as nabla
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
-@pytest.mark.quick("cpu-(?!jit)(?!numpy_)|-(over|set_|dict_|integer_)")
+@pytest.mark.quick(target="cpu", function=[each for each in CASES if each not in NUMPY_TOURS])
+@pytest.mark.quick(function=SAMPLE)
 def test_matches_python(function, target):
     assert_matches_python(nabla.jit(function), {"x": 1.37, "y": 0.61, "n": 5}, target=target)
 

@@ -66,7 +66,7 @@ OUTCOMES = {
 
 
 @pytest.mark.parametrize("topic", OUTCOMES)
-@pytest.mark.quick("inlining|memory|steps|nesting")
+@pytest.mark.quick(topic=["inlining", "memory", "steps", "nesting"])
 def test_outcomes(topic):
     command = [sys.executable, "-m", "tests.limit_cases", *OUTCOMES[topic]]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=600)
@@ -84,7 +84,7 @@ def test_a_caller_that_has_used_up_the_stack():
         call_at(sys.getrecursionlimit() - 200)
 
 
-@pytest.mark.quick("cuda|vulkan")
+@pytest.mark.quick(gpu_target="vulkan")
 def test_too_many_steps_are_refused_on_the_host(gpu_target):
     with pytest.raises(nabla.NablaError, match=r"(?s)250,000,000 steps.*for _ in range"):
         nabla.jit(limit_cases.KINDS["barrier"](HUGE))(1, target=gpu_target, precision="fp32")

@@ -72,7 +72,7 @@ def on_each_path(expression):
 
 @pytest.mark.parametrize(("precision", "dtype", "exponent"), [("fp64", np.float64, 700), ("fp32", np.float32, 85)])
 @pytest.mark.parametrize("name", BOUNDS)
-@pytest.mark.quick("(exp|log|sin|erfc|norm_cdf)-")
+@pytest.mark.quick(name=["math.exp", "math.log", "math.sin", "math.asin", "math.erfc", "nabla.norm_cdf"])
 def test_error_bounds(name, precision, dtype, exponent):
     reference, bound, samplers = BOUNDS[name]
     generator = np.random.default_rng(0)
@@ -115,7 +115,7 @@ def call_of(op, *arguments):
 
 
 @pytest.mark.parametrize("op", FUNCTIONS, ids=repr)
-@pytest.mark.quick("cpu-(?!jit)|exp|log|pow")
+@pytest.mark.quick(op=[OPS[name] for name in ("exp", "exp2", "expm1", "log", "log1p", "log2", "log10", "pow")])
 def test_edge_values(op, fast_target):
     xs, ys = (grid.ravel() for grid in np.meshgrid(EDGES, EDGES))
     value = call_of(op, "x", "ys[nabla.path_index()]")

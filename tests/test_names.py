@@ -23,7 +23,7 @@ def assert_harmless(**options):
     for key, factor in INPUTS[4].items():
         assert results[key].value == pytest.approx(factor * square, rel=1e-5)
         assert results[key].greeks["table"] == pytest.approx({each: square * (each == key) for each in KEYS}, rel=1e-5)
-    for kernel in payoff.inspect(*INPUTS)._build.kernels:
+    for kernel in (part.kernel for part in payoff.inspect(*INPUTS)._build.parts):
         assert kernel.source.isascii() and "marker" not in kernel.source
 
 
@@ -31,7 +31,7 @@ def test_on_the_cpu():
     assert_harmless()
 
 
-@pytest.mark.quick("cuda|vulkan-fp32")
+@pytest.mark.quick(gpu="vulkan-fp32")
 def test_on_a_gpu(gpu):
     assert_harmless(**gpu)
 

@@ -3,17 +3,21 @@
 A file in golden/ is named for its pass. Above its dividing line is the input, and below it the output.
 """
 
+import inspect
 import os
+import sys
 
 import numpy as np
 import pytest
 from support import ROOT
 
+import nablajit as nabla
 from nablajit.ir.interpreter import Interpreter
-from nablajit.ir.nodes import BATCHES, F64, Buffer, Space, results_of, walk
+from nablajit.ir.nodes import BATCHES, F64, Buffer, Capacity, Loop, Space, Value, results_of, walk
 from nablajit.ir.parser import parse
 from nablajit.ir.printer import format_function
 from nablajit.ir.verifier import InvalidIR, verify
+from nablajit.passes import registry
 from nablajit.passes.analysis.activity import active_values
 from nablajit.passes.autodiff.adjoint import add_adjoint
 from nablajit.passes.autodiff.chain_rule import ChainRule
@@ -25,10 +29,10 @@ from nablajit.passes.lower.expand import expand_ops
 from nablajit.passes.lower.flatten import flatten_branches
 from nablajit.passes.lower.narrow import narrow_to_fp32
 from nablajit.passes.lower.unroll_draws import unroll_draw_loops
-from nablajit.passes.optimise.checks import Truster, group_checks
+from nablajit.passes.optimise.checks import CheckFolder, group_checks
 from nablajit.passes.optimise.common_subexpressions import share_subexpressions
 from nablajit.passes.optimise.dead_code import remove_dead_code
-from nablajit.passes.optimise.fold import fold
+from nablajit.passes.optimise.fold import Folder, fold
 from nablajit.passes.optimise.hoist import hoist_invariants
 from nablajit.passes.optimise.induction import solve_counters
 from nablajit.passes.optimise.promote import promote_buffers
@@ -66,7 +70,7 @@ PASSES = {
     "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
     "algebra": fold,
     "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
-    "checks": lambda function: group_checks(remove_dead_code(Truster((), {}).run(function))),
+    "checks": lambda function: group_checks(remove_dead_code(CheckFolder((), {}).run(function))),
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
@@ -111,7 +115,7 @@ def run(functions, **changes):
     for function in functions:
         paths = PATHS if function is functions[-1] else 1
         for parameter in function.parameters:
-            if parameter.name.startswith("capacity."):
+            if isinstance(parameter, Capacity):
                 arguments[parameter.name] = 512
             elif isinstance(parameter, Buffer) and parameter.space is not Space.INPUT:
                 size = parameter.static_size
@@ -126,10 +130,52 @@ def run(functions, **changes):
 
 def test_every_pass_has_a_golden_file():
     assert set(map(name_of, FILES)) == set(PASSES)
-    helpers = {"__init__", "chain_rule", "decisions", "emulate_fp64", "invariance", "pipeline", "tape"}
-    helpers |= {"boundaries", "continuity", "rehearsal"}
-    helpers |= {"exercise", "limits", "scenarios", "series", "sobol"}  # these have tests of their own
-    assert {file.stem for file in (ROOT / "passes").glob("*.py")} - helpers == set(PASSES)
+    tested = inspect.getsource(sys.modules[__name__])
+    others = {"emulate_fp64", "mark_continuous", "enforce_limits", "use_rules", "use_sobol"}  # tests of their own
+    others |= {"make_pullback", "without_checks"}  # every test of a Greek
+    others |= {"setup_for_rows", "paths_for_rows", "pullback_for_rows"}  # every test of a sweep, as these three do
+    others |= {"add_blocks", "summarise_slots", "summarise_arrays"}
+    assert {name for name in registry.PASSES if f"import {name}" not in tested and f", {name}" not in tested} <= others
+
+
+def test_the_ir_is_verified_after_each_pass(monkeypatch):
+    monkeypatch.setattr("nablajit.passes.optimise.relax._Relaxer.faster", lambda *_: Value(F64))
+    with pytest.raises(nabla.CompileError, match=r"internal fault: after relax, .* is used where it is not defined"):
+        nabla.jit(lambda x: x * nabla.normal() + 0.1234)(1)
+
+
+DESCENDING = """function f(%x: f64, %n: i32, %out: output f64[1]) {
+  %last: f64 = loop %i < %n descending checkpointed (%s = %x) {
+    %z: f64 = normal %i
+    %half: f64 = mul %s, 0.5
+    %next: f64 = add %half, %z
+    yield %next
+  }
+  store %out, 0, %last
+}"""
+
+
+@pytest.mark.parametrize("name", sorted(PASSES.keys() - {"activity", "adjoint", "checkpoint", "split", "jumps"}))
+def test_a_rebuilt_loop_keeps_its_flags(name):
+    after = PASSES[name](*parse(DESCENDING))
+    loops = [each for each in walk(after.body) if isinstance(each, Loop) and each.carried]
+    assert loops and all(loop.descending and loop.checkpointed for loop in loops)
+
+
+def test_a_loop_cannot_be_turned_round_unseen():
+    class Careless(Folder):
+        def rebuild_loop(self, loop, initial, trip, count=None):
+            return self.loop(self.get(loop.count), initial, trip)
+
+    with pytest.raises(InvalidIR, match="other direction"):
+        Careless().run(*parse(DESCENDING))
+
+
+@pytest.mark.parametrize(("first", "second"), [(" continuous", ""), ("", " continuous"), (" continuous",) * 2])
+def test_a_shared_decision_is_continuous_only_if_each_use_is(first, second):
+    text = f"function f(%x: f64) {{ %a: bool = lt %x, 1.0{first}  %b: bool = lt %x, 1.0{second} }}"
+    (shared,) = share_subexpressions(*parse(text)).body
+    assert shared.continuous == (first == second)
 
 
 @golden

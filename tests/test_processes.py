@@ -118,7 +118,7 @@ def test_many_threads_from_the_first_call_on():
     assert_safe_from_threads()
 
 
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_many_threads_on_a_gpu(gpu_target):
     assert_safe_from_threads(target=gpu_target, precision="fp32")
 
@@ -153,7 +153,7 @@ def test_children_work_even_if_another_thread_was_compiling(tmp_path):
     assert run_script(FORKS, tmp_path) == "agreed\n"
 
 
-@pytest.mark.quick("cuda|vulkan")
+@pytest.mark.quick(gpu_target="vulkan")
 def test_a_gpu_after_a_fork_says_so(gpu_target, tmp_path):
     script = """
         import os, sys, nablajit as nabla
@@ -185,12 +185,12 @@ def test_ctrl_c(ctrl_c, name):
     assert_interruptible(ctrl_c, target=name)
 
 
-@pytest.mark.quick("cuda|vulkan")
+@pytest.mark.quick(gpu_target="vulkan")
 def test_ctrl_c_on_a_gpu(ctrl_c, gpu_target):
     assert_interruptible(ctrl_c, target=gpu_target, precision="fp32")
 
 
-@pytest.mark.quick("cuda|vulkan")
+@pytest.mark.quick(gpu_target="vulkan")
 def test_a_failed_allocation_is_a_device_error(gpu_target, monkeypatch):
     options, driver = {"paths": 999, "target": gpu_target, "precision": "fp32"}, find_target(gpu_target).driver(0)
     expected, allocate = asian(**ASIAN, **options).value, driver.allocate

@@ -113,7 +113,7 @@ def price(payout, terms):
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
-@pytest.mark.quick("heston|barrier")
+@pytest.mark.quick(name=["barrier_discrete_bgk97", "barrier_cont_babsiri"])
 def test_published_value(name, fast_target):
     (payout, tolerance), entry = PRODUCTS[name], PUBLISHED[name]
     for case in (entry, *entry["variants"]):

@@ -112,7 +112,7 @@ def closed_form(name):
 
 
 @pytest.mark.parametrize("name", ["digital", "asian", "knock-out", "lookback", "cliquet", "autocallable"])
-@pytest.mark.quick("^(?!cpu-jit-autocallable)")
+@pytest.mark.quick(name=["digital", "asian", "knock-out", "lookback", "cliquet"])
 def test_black_scholes_products(name, fast_target):
     product, terms, _ = PRODUCTS[name]
     result = product(MODEL, MARKET, maturity=1.5, **terms, target=fast_target)
@@ -120,7 +120,8 @@ def test_black_scholes_products(name, fast_target):
 
 
 @pytest.mark.parametrize(("name", "limit"), list(zip(PRODUCTS, itertools.cycle(LIMITS))))
-@pytest.mark.quick("merton|asian")
+@pytest.mark.quick(name="asian")
+@pytest.mark.quick(limit="merton")
 def test_products_on_other_models_at_their_black_scholes_limit(name, limit):
     product, terms, _ = PRODUCTS[name]
     result = product(LIMITS[limit], MARKET, maturity=1.5, **terms, steps=7, paths=200_000, greeks=False)
@@ -160,7 +161,7 @@ def test_published_basket_on_a_mix_of_models():
             assert_value(result, expected["price"])
 
 
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_basket_greeks_against_margrabe(fast_target):
     def exchange(first, second, vol, other_vol, correlation):
         model = quant.BlackScholes(math.sqrt(vol**2 + other_vol**2 - 2 * correlation * vol * other_vol))
@@ -193,7 +194,7 @@ def test_a_barrier_that_the_spot_is_beyond_has_been_touched(form):
     ("model", "steps", "precision"),
     [(QE, 16, "fp64"), (QE, 160, "fp64"), (EULER, 100, "fp32"), (MERTON, 1, "fp32")],
 )
-@pytest.mark.quick("fp32")
+@pytest.mark.quick(precision="fp32")
 def test_european_greeks(model, steps, precision, fast_target):
     options = {"paths": 6_000_000 // (steps + 20), "precision": precision, "target": fast_target}
     result = quant.european(model, MARKET, 105, 1, steps=steps, **options)
@@ -255,7 +256,7 @@ BUMPED = {
 
 
 @pytest.mark.parametrize("name", BUMPED)
-@pytest.mark.quick("heston|local")
+@pytest.mark.quick(name="local")
 def test_greeks_against_bumps(name, fast_target):
     product, model, terms = BUMPED[name]
     product, inputs = product.options(paths=200_000, target=fast_target), {"model": model, "market": MARKET}
@@ -300,7 +301,7 @@ def swaption(model, fixed_rate, expiry, payments, steps):
 
 
 @pytest.mark.parametrize(("reversion", "steps"), [(0.3, 1), (0, 3), (0.05, 12)])
-@pytest.mark.quick("cuda")
+@pytest.mark.slow
 def test_hull_white_bond_option(reversion, steps, fast_target):
     def put(reversion, vol, rate):
         return analytic.bond_option(

@@ -3,18 +3,18 @@ from random_payoffs import check, check_jumps
 
 
 @pytest.mark.parametrize("seed", range(170))
-@pytest.mark.quick("^[13-5]]")
+@pytest.mark.quick(seed=[1, 3, 4, 5])
 def test_on_the_interpreter(seed):
     check(seed, "cpu")
 
 
 @pytest.mark.parametrize("seed", range(170, 200))
-@pytest.mark.quick("-17[34]]")
+@pytest.mark.quick(seed=[173, 174])
 def test_compiled(seed, fast_target):
     check(seed, fast_target)
 
 
 @pytest.mark.parametrize("seed", range(14))
-@pytest.mark.quick("-[45]]")
+@pytest.mark.quick(seed=[4, 5])
 def test_jumps_against_a_bump(seed, fast_target):
     check_jumps(seed, fast_target)

@@ -56,11 +56,11 @@ def test_progress_counts_every_path_and_changes_no_bit(target, capsys, monkeypat
 
 
 def test_by_default_a_bar_shows_only_on_a_terminal_and_after_a_while():
-    script = """import sys, nablajit as nabla, nablajit.progress
+    script = """import sys, nablajit as nabla, nablajit.api.progress
 payoff = nabla.jit("def long_one(x): return x * nabla.normal()")
 payoff(1, paths=2000)
 print("<short>", file=sys.stderr)
-nablajit.progress._DELAY_SECONDS = 0
+nablajit.api.progress._DELAY_SECONDS = 0
 payoff(1, paths=2000, progress=False)
 print("<off>", file=sys.stderr)
 payoff(1, paths=2000)"""

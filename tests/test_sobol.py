@@ -31,7 +31,7 @@ def geometric_price(spot, strike, vol, rate, steps):
 
 @pytest.mark.parametrize("paths", [4096, 5000])
 @pytest.mark.parametrize("steps", [1, 33, 504])
-@pytest.mark.quick("^(1|33)-")
+@pytest.mark.quick(steps=[1, 33])
 def test_errors_are_honest_over_many_seeds(steps, paths):
     results = [geometric(**MARKET, steps=steps, paths=paths, seed=seed) for seed in range(200)]
     expected = slopes_of(lambda **market: geometric_price(**market, steps=steps), MARKET)
@@ -102,7 +102,7 @@ def test_a_replay_has_the_same_point(target):
     assert found[0] == pytest.approx(geometric.replay(**MARKET | {"strike": 0}, steps=7, path=far), rel=1e-10)
 
 
-@pytest.mark.quick("cuda|vulkan-fp64")
+@pytest.mark.quick(gpu="vulkan-fp64")
 def test_every_target_has_the_same_points(gpu):
     payoff, inputs = nabla.jit(irregular, sampler="sobol"), {"mean": 0.7, "size": 0.5, "steps": 3}
     tolerance = 1e-10 if gpu["precision"] == "fp64" else 1e-4

@@ -27,7 +27,7 @@ def black_scholes(spot, strike, vol, rate, maturity):
 
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
-@pytest.mark.quick("jit|cuda")
+@pytest.mark.quick(target="cpu-jit")
 def test_european_matches_black_scholes(precision, target):
     result = european(**MARKET, paths=10**6 if target == "cpu" else 10**8, target=target, precision=precision)
     price, greeks = black_scholes(**MARKET)

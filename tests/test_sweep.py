@@ -14,7 +14,8 @@ from workloads import CASES
 
 import nablajit as nabla
 from nablajit import quant
-from nablajit.api.call import Call
+from nablajit.runtime.backends.cpu import CPU_JIT
+from nablajit.runtime.engine.one_row import OneRowLauncher
 
 asian, ASIAN = CASES["asian"]
 ASIAN = ASIAN | {"steps": 12}
@@ -38,9 +39,14 @@ def assert_rows(payoff, table, inputs, single=None, tolerance=1e-9, **options):
 
 @pytest.fixture
 def together(monkeypatch):
-    """Fails a test whose sweep makes a call for some row."""
-    run = Call.run
-    monkeypatch.setattr(Call, "run", lambda call, *warn: pytest.fail("a row ran alone") if warn else run(call))
+    """Fails a test whose sweep launches some row alone."""
+    launch = OneRowLauncher.launch
+
+    def checked(launcher, build, request, table, rows):
+        assert not request.together, "a row ran alone"
+        return launch(launcher, build, request, table, rows)
+
+    monkeypatch.setattr(OneRowLauncher, "launch", checked)
 
 
 @pytest.mark.usefixtures("together")
@@ -52,7 +58,7 @@ class TestInOneLaunch:
         with warnings.catch_warnings(action="ignore"):
             assert_rows(asian, LADDER, ASIAN, paths=paths, first_path=first_path, seed=7, target=fast_target)
 
-    @pytest.mark.quick("cuda|vulkan-fp32")
+    @pytest.mark.quick(gpu="vulkan-fp32")
     def test_every_target(self, gpu):
         tolerance = 1e-9 if gpu["precision"] == "fp64" else 1e-4
         assert_rows(asian, {"spot": [100, 105], "steps": [3, 5]}, ASIAN, None, tolerance, paths=2000, **gpu)
@@ -67,7 +73,7 @@ class TestInOneLaunch:
         )
 
     @pytest.mark.parametrize("name", ["heston", "localvol", "basket", "libor"])
-    @pytest.mark.quick("asian|heston|localvol")
+    @pytest.mark.quick(name=["heston", "localvol"])
     def test_workloads_with_every_real_input_swept(self, name, fast_target):
         payoff, inputs = CASES[name]
         table = {
@@ -100,7 +106,7 @@ class TestInOneLaunch:
         swept = assert_rows(nabla.jit(strip), table, {"vol": 0.2}, paths=5000)
         assert swept["calls"].greeks["strikes"].shape == (3, 2, 2) and swept["spot"].greeks["vol"].shape == (3,)
 
-    def test_rows_that_need_a_shift_or_a_careful_kernel(self):
+    def test_rows_that_need_a_shift_or_a_guard_on_zeros(self):
         def awkward(level, power):
             z = nabla.normal()
             return level + z + 0 * math.sqrt(power) + max(z * power, 0.0) ** 0.5 * (power > 0)
@@ -116,15 +122,56 @@ class TestInOneLaunch:
 
     def test_chunks_and_threads_change_no_bit(self, monkeypatch):
         expected = numbers(asian.sweep(LADDER, **ASIAN, paths=1000))
-        monkeypatch.setattr("nablajit.runtime.engine.sweep._MOST_BYTES", 150_000)
+        monkeypatch.setattr(CPU_JIT, "table_bytes", 150_000)
         np.testing.assert_array_equal(numbers(asian.sweep(LADDER, **ASIAN, paths=1000, threads=1)), expected)
 
+    def test_jumps_exercise_gammas_and_sobol_points_of_any_dimension(self, fast_target):
+        assert_rows(KNOCK_OUTS[2], {"spot": [98, 100]}, KNOCK_OUT, paths=40_000, target=fast_target)
+        assert_rows(put, {"spot": [36, 44], "dates": [3, 2]}, PUT, paths=20_000, target=fast_target)
+        assert_rows(asian, {"spot": [100, 105]}, ASIAN, paths=5000, gammas=["spot", "vol"], target=fast_target)
+        assert_rows(asian, {"steps": [3, 5, 3]}, ASIAN, paths=5000, sampler="sobol", target=fast_target)
 
-def test_rows_that_need_calls_of_their_own():
-    assert_rows(KNOCK_OUTS[2], {"spot": [98, 100]}, KNOCK_OUT, paths=20_000)
-    assert_rows(put, {"spot": [36, 44]}, PUT | {"dates": 3}, paths=20_000)
-    assert_rows(asian, {"spot": [100, 105]}, ASIAN, paths=5000, gammas=["spot"])
-    assert_rows(asian, {"steps": [3, 5]}, ASIAN, paths=5000, sampler="sobol")
+    @pytest.mark.quick(gpu="wgpu-fp32")
+    def test_greeks_by_arrays_through_set_up_with_gammas(self, gpu):
+        """A device without fp64 leaves this pullback to the host, and sums of this size would overflow its squares."""
+
+        def basket(spots, correlation):
+            return 1e15 * np.sum((spots + np.linalg.cholesky(correlation) @ nabla.normal(3)) ** 4)
+
+        table = {"spots": np.array([[1.0, 2, 3], [2, 2, 1]])}
+        tolerance = 1e-9 if gpu["precision"] == "fp64" else 2e-3
+        inputs = {"correlation": 0.5 + 0.5 * np.eye(3)}
+        assert_rows(nabla.jit(basket), table, inputs, None, tolerance, paths=3000, gammas=["spots"], **gpu)
+
+    def test_a_failing_device_is_not_hidden(self, monkeypatch):
+        def fail(*_):
+            raise nabla.DeviceError("it has caught fire")
+
+        monkeypatch.setattr("nablajit.runtime.distributed.task.Task.run", fail)
+        with pytest.raises(nabla.DeviceError, match="caught fire"):
+            asian.sweep(LADDER, **ASIAN, paths=100)
+
+    @pytest.mark.parametrize("paths", [1000, 20_000])
+    def test_the_rows_whose_array_greeks_are_doubted_are_those_of_single_calls(self, paths):
+        payoff = nabla.jit(lambda sizes, strike: max(sizes @ nabla.normal(3) - strike, 0), paths=paths)
+        sizes, strikes = np.array([1.0, 0.5, 0.2]), [0, 2, 3, 3.5, 4]
+
+        def doubts(call, *arguments, **keywords):
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                call(*arguments, **keywords, greeks=["sizes"]).greeks_stderr["sizes"]
+            return [str(each.message) for each in caught]
+
+        rows = [str(row) for row, strike in enumerate(strikes) if doubts(payoff, sizes, strike)]
+        (message,) = doubts(payoff.sweep, {"strike": strikes}, sizes)
+        assert 0 < len(rows) < len(strikes) and f" {', '.join(rows)} of the sweep" in message
+
+
+def test_strict_rows_have_the_bits_of_their_single_calls():
+    table = {"spot": np.linspace(98, 104, 10)}
+    assert_rows(KNOCK_OUTS[2], table, KNOCK_OUT | {"steps": 9}, None, 0, paths=5000, strict=True, gammas=["spot"])
+
+
+def test_rows_that_have_launches_of_their_own():
     assert_rows(asian, {"spot": [100, 105]}, ASIAN, paths=200, target="cpu")
     own = nabla.jit(lambda shocks, size: size * shocks[nabla.path_index()] ** 2)
     assert_rows(own, {"size": [1, 2]}, {"shocks": np.arange(100.0)}, paths=100)
@@ -183,6 +230,15 @@ def test_an_error_names_the_first_row_and_its_first_path(fast_target):
     with pytest.raises(nabla.NumericalError, match=r"(?s)math.log.*row 2 of the sweep") as swept:
         logarithm.sweep({"market.spot": [9, 8, 2.5, 0.1, 7]}, Market(9, 100), target=fast_target)
     assert (swept.value.row, swept.value.path) == (2, single.value.path)
+
+
+def test_the_first_failing_row_is_found_across_groups_and_in_gammas():
+    payoff = nabla.jit(lambda mean, is_long: nabla.poisson(mean) * (1 if is_long else -1), paths=5000)
+    with pytest.raises(ValueError, match=r"(?s)is negative.*row 1 of"):
+        payoff.sweep({"mean": [1, -1, -1, 1], "is_long": [True, False, True, False]})
+    with pytest.raises(ValueError, match=r"(?s)is negative.*row 11 of") as caught:
+        payoff.sweep({"mean": [*range(1, 11), 0.004, 0]}, is_long=True, gammas=["mean"])
+    assert "gammas moved `mean`" in caught.value.__notes__[-1]
 
 
 def test_a_warning_names_its_rows():

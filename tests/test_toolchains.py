@@ -36,7 +36,8 @@ def program(name):
 
 @pytest.mark.parametrize("options", [{}, {"precision": "fp32"}, {"strict": True, "mode": "adjoint"}], ids=str)
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian|localvol.*fp32")
+@pytest.mark.quick(name="asian")
+@pytest.mark.quick(name="localvol", options={"precision": "fp32"})
 def test_workloads_compile(name, options, nvrtc):
     payoff, inputs = CASES[name]
     source = payoff.inspect(**inputs, target="cuda", **options).source
@@ -44,7 +45,7 @@ def test_workloads_compile(name, options, nvrtc):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.quick("[34]]")
+@pytest.mark.quick(seed=[3, 4])
 def test_random_payoffs_compile(seed, nvrtc):
     source = random_payoff(seed).inspect(**INPUTS, target="cuda", precision=("fp64", "fp32")[seed % 2]).source
     assert compile_cuda(source, "75", strict=False).startswith(b"\x7fELF")
@@ -63,7 +64,7 @@ sys.exit(status and log.value.decode())
 
 @pytest.mark.parametrize(("precision", "architecture"), [("fp64", "gfx90a"), ("fp32", "gfx1030")])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian")
+@pytest.mark.quick(name="asian")
 def test_the_same_text_compiles_with_hiprtc(name, precision, architecture):
     library = ctypes.util.find_library("amdhip64") or missing("HIPRTC is not installed")
     payoff, inputs = CASES[name]
@@ -76,7 +77,8 @@ def test_the_same_text_compiles_with_hiprtc(name, precision, architecture):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian|localvol-fp32")
+@pytest.mark.quick(name="asian")
+@pytest.mark.quick(name="localvol", precision="fp32")
 def test_the_spirv_is_valid_and_asks_for_little(name, precision):
     program("glslangValidator")
     payoff, inputs = CASES[name]
@@ -135,7 +137,7 @@ class ShimDriver(Driver):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the shim uses ucontext")
 @pytest.mark.parametrize(("name", "precision"), [*((name, "fp64") for name in CASES), ("localvol", "fp32")])
-@pytest.mark.quick("european")
+@pytest.mark.quick(name="european")
 def test_cuda_text_runs_under_a_shim(name, precision, tmp_path, monkeypatch):
     shim = CupyTarget("shim", "", "")
     shim.devices = lambda: [Device("shim:0", "shim", "g++", "cpu", "g++", True)]

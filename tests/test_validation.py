@@ -78,7 +78,7 @@ def own_rows(rows, weights):
     ],
     ids=["jumps", "edges", "rows", "kink", "surface"],
 )
-@pytest.mark.quick("jumps|edges")
+@pytest.mark.quick(function=[jumps_and_outputs, at_edges])
 def test_what_is_right_passes(function, arguments, paths, only_the_cpu):
     assert failed(nabla.jit(function).validate(*arguments, paths=paths)) == []
 
@@ -97,9 +97,9 @@ def test_a_missing_jump_term_fails(only_the_cpu):
 
 
 def test_a_planted_wrong_target_fails(monkeypatch, only_the_cpu):
-    def wrong_load(kernel, flavour, device, load=CPU_JIT.load):
+    def wrong_load(kernel, options, device, load=CPU_JIT.load):
         kernel.source = kernel.source.replace("0x3FE8000000000000", "0x3FE8000010000000")  # 0.75, out by 4e-8
-        return load(kernel, flavour, device)
+        return load(kernel, options, device)
 
     monkeypatch.setattr(CPU_JIT, "load", wrong_load)
     report = nabla.jit(lambda x: (x + nabla.uniform()) * 0.75).validate(1.0, paths=1000)

@@ -23,7 +23,7 @@ def every_number(result):
     ("name", "mode"),
     [*((name, "auto") for name in CASES), *((name, mode) for name in SCALAR for mode in ("adjoint", "tangent"))],
 )
-@pytest.mark.quick("european|asian|barrier|heston|localvol")
+@pytest.mark.quick(name=[*SCALAR, "localvol"])
 def test_known_answers(name, mode, target):
     payoff, inputs = CASES[name]
     result = payoff(**inputs, **SETTINGS, target=target, mode=mode)
@@ -37,7 +37,8 @@ def test_known_answers(name, mode, target):
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("asian|heston|jit-localvol-False")
+@pytest.mark.quick(name=["asian", "heston"])
+@pytest.mark.quick(name="localvol", target="cpu-jit", strict=False)
 def test_fp32_is_close(name, strict, target):
     payoff, inputs = CASES[name]
     result = payoff(**inputs, **SETTINGS, target=target, precision="fp32", strict=strict)
@@ -49,7 +50,7 @@ def test_fp32_is_close(name, strict, target):
 
 @pytest.mark.parametrize("precision", ["fp64", "fp32"])
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("european|asian|heston")
+@pytest.mark.quick(name=["european", "asian", "heston"])
 def test_strict_jit_has_the_bits_of_the_interpreter(name, precision):
     payoff, inputs = CASES[name]
     paths = 140_001 if name == "european" else 600
@@ -59,7 +60,7 @@ def test_strict_jit_has_the_bits_of_the_interpreter(name, precision):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.quick("european|asian|heston")
+@pytest.mark.quick(name=["european", "asian", "heston"])
 def test_strict_samples_have_the_same_bits_everywhere(name, fast_target):
     payoff, inputs = CASES[name]
     settings = dict(inputs, paths=300, first_path=2**40 + 5, seed=2**63 + 1, strict=True)
@@ -77,7 +78,7 @@ def test_any_thread_count_gives_the_same_bits(name, paths):
 
 
 @pytest.mark.parametrize("paths", [1, 255, 1_000_003, 40_000_001])
-@pytest.mark.quick("^(?!cpu-jit-4000)")
+@pytest.mark.quick(paths=[1, 255, 1_000_003])
 def test_a_target_repeats_its_bits_and_agrees_with_its_samples(paths, fast_target):
     payoff, inputs = CASES["european"]
     settings = dict(inputs, paths=paths, first_path=2**32 - 100, target=fast_target)

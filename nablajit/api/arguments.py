@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -46,7 +46,11 @@ class Input:
 @dataclass(slots=True)
 class Container:
     cls: type
-    parts: dict[Any, Input | Container | None]
+    parts: InputTree
+
+
+# The structure of some arguments, by their names or indexes, with None wherever there is no Greek.
+InputTree: TypeAlias = dict[Any, Input | Container | None]
 
 
 def dotted(path: Path) -> str:
@@ -92,9 +96,9 @@ def greek_inputs(
     greeks: bool | tuple[str, ...],
     path: Path = (),
     within: tuple[Any, ...] = (),
-) -> dict[Any, Input | Container | None]:
+) -> InputTree:
     """The structure of the arguments, with None wherever there is no Greek."""
-    found: dict[Any, Input | Container | None] = dict.fromkeys(parts)
+    found: InputTree = dict.fromkeys(parts)
     for key, thing in parts.items():
         here = (*path, key)
         parameter, type = inputs.get(here, (None, INT if key in integers else F64))
@@ -120,7 +124,7 @@ def _array_input(thing: Any, path: Path, parameter: str | None) -> Input | None:
     return Input(path, parameter, array.shape)
 
 
-def leaves(parts: Mapping[Any, Input | Container | None]) -> Iterator[Input]:
+def leaves(parts: InputTree) -> Iterator[Input]:
     for part in parts.values():
         if isinstance(part, Container):
             yield from leaves(part.parts)

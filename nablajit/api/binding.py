@@ -28,12 +28,13 @@ class Binder:
     def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The payoff's arguments by name, and the options."""
         options = {name: keywords.pop(name) for name in self.options.intersection(keywords)}
-        for name in self.shadowed.intersection(keywords):
+        for name in self.shadowed and self.shadowed.intersection(keywords):
             self.refuse_option(name, keywords[name])
         if len(arguments) < len(self.keywords):  # the usual call, which `inspect` binds slowly
             required, allowed = self.keywords[len(arguments)]
             if required <= keywords.keys() <= allowed:
-                return {**self.template, **dict(zip(self.template, arguments)), **keywords}, options
+                positional = dict(zip(self.template, arguments)) if arguments else {}
+                return {**self.template, **positional, **keywords}, options
         try:
             bound = self.signature.bind(*arguments, **keywords)
         except TypeError as error:

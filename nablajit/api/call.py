@@ -3,49 +3,70 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..errors import DeviceError, warn
+from ..errors import DeviceError, drop_own_frames, warn
 from ..frontend.builtins.intrinsics import PlainPath
 from ..frontend.inputs.structure import Resident, integer_names
 from ..runtime.engine.diagnosis import explain
-from ..runtime.engine.program import Failure, Job
-from ..runtime.launch import on_host
-from .arguments import Container, Input, dotted, greek_inputs, leaves, require_known_names
-from .derivatives import Derivatives, is_judged_at_once
-from .gammas import Gammas
-from .options import DEFAULT_PATHS, device_of
+from ..runtime.engine.failure import Failure, standing_for
+from ..runtime.engine.hooks import Warnings, features_of
+from ..runtime.engine.request import Request, Table
+from ..runtime.engine.run import Outcome, run
+from ..runtime.launch import Floats, Reporter, on_host
+from .arguments import Input, InputTree, dotted, greek_inputs, leaves, require_known_names
+from .derivatives import Derivatives, PendingNumbers, is_judged_at_once
+from .options import DEFAULT_PATHS, Options, device_of
 from .progress import Progress
-from .result import Run
-from .specialisation import Compiled
-
-if TYPE_CHECKING:
-    from ..payoff import Payoff
+from .result import Estimates
+from .specialisation import Compiled, Specialiser
 
 _NUMBERS = frozenset((float, int, np.float64, np.int64))
 _FEWEST_WATCHED_PATHS = 1024  # a smaller call may be timed in microseconds
 
 
-class Call:
-    """As a context, it closes its progress bar, and turns a failed path into the exception that the user sees."""
+@dataclass(slots=True)
+class Valuation:
+    """What the rows of one table are worth. `values` and `errors` are [row, output]."""
 
-    progress: Callable[[int, int], None] | None = None
+    values: Floats
+    errors: Floats
+    derivatives: Derivatives
+    seconds: float
+    warnings: Warnings
+
+
+class Call:
+    """A payoff with its arguments and options.
+
+    As a context, it closes its progress bar, and turns a failure into the exception that the user sees.
+    """
+
+    progress: Reporter | None = None
     rows = 1  # of the sweep that it heads
 
     def __init__(
-        self, payoff: Payoff, arguments: dict[str, Any], options: Mapping[str, Any], replaying: bool = False
+        self, specialiser: Specialiser, arguments: dict[str, Any], options: Options, replaying: bool = False
     ) -> None:
-        self.payoff, self.arguments, self.options = payoff, arguments, options
-        self.specialisation, self.parameters = payoff._specialise(arguments, options["mode"] == "tangent", replaying)
+        self.specialiser = specialiser
+        self.arguments = arguments
+        self.options = options
+        self.specialisation, self.parameters = specialiser.specialise(
+            arguments, options["mode"] == "tangent", replaying
+        )
         self.traced = self.specialisation.traced
 
+    @property
+    def name(self) -> str:
+        return self.specialiser.function.__name__
+
     def __enter__(self) -> Call:
-        wanted, paths = self.options["progress"], self.rows * (self.options["paths"] or DEFAULT_PATHS)
-        if wanted is True or (wanted and paths >= _FEWEST_WATCHED_PATHS):
-            self.progress = Progress(self.payoff.__name__, wanted is True)
+        wanted = self.options["progress"]
+        if wanted is True or (wanted and self.rows * (self.options["paths"] or DEFAULT_PATHS) >= _FEWEST_WATCHED_PATHS):
+            self.progress = Progress(self.name, wanted is True)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -55,6 +76,8 @@ class Call:
             raise self.explained(error) from None
         if isinstance(error, MemoryError):
             raise DeviceError(f"The host ran out of memory. {error}") from error
+        if error:
+            drop_own_frames(error)
 
     def with_options(self, **options: Any) -> Call:
         other = copy.copy(self)
@@ -70,14 +93,14 @@ class Call:
 
     @property
     def integers(self) -> frozenset[str]:
-        return integer_names(self.payoff.__wrapped__)
+        return integer_names(self.specialiser.function)
 
-    def selected(self, option: str) -> dict[Any, Input | Container | None]:
+    def selected(self, option: str) -> InputTree:
         """The structure of the inputs that "greeks" or "gammas" chooses."""
         names = self.options[option]
         return greek_inputs(self.arguments, self.integers, self.traced.inputs, names) if names else {}
 
-    def greek_inputs(self, compiled: Compiled) -> tuple[dict[Any, Input | Container | None], list[Input]]:
+    def greek_inputs(self, compiled: Compiled) -> tuple[InputTree, list[Input]]:
         """The structure of the inputs that have Greeks, and its leaves. For plain numbers it is always the same."""
         plain = _NUMBERS.issuperset(map(type, self.arguments.values()))
         if plain and compiled.plain_inputs and not self.options["gammas"]:
@@ -89,70 +112,103 @@ class Call:
             compiled.plain_inputs = found
         return found
 
-    def run(self, warn: Callable[[str], None] = warn) -> Run:
-        compiled, job = self.compiled(), self.job(once_if_certain=True)
-        (inputs, sources), twice = self.greek_inputs(compiled), self.selected("gammas")
-        estimate = compiled.total([job])
-        (totals,), per_path = estimate.totals, compiled.program.recipe.per_path
-        errors, seconds, warnings = totals.errors, estimate.seconds, estimate.warnings
-        derivatives = Derivatives(totals, per_path, self.is_certain, sources)
-        if twice:
-            gammas = Gammas(compiled, self.specialisation.survey_of_values(compiled), job, estimate)
-            for by in leaves(twice):
-                try:
-                    derivatives.known |= {
-                        (by.path, each.path): pair for each, pair in zip(sources, gammas.by(by, sources))
-                    }
-                except Failure as failure:
-                    error = self.explained(failure)
-                    error.add_note(f"This came up when gammas moved `{dotted(by.path)}` by a small step.")
-                    raise error from None
-            seconds, warnings = seconds + gammas.seconds, [*warnings, *gammas.warnings]
-        if is_judged_at_once(job.paths):
-            warnings, derivatives.doubts = [*warnings, *derivatives.judged()], []
-        for warning in dict.fromkeys(warnings) if warnings else ():
-            warn(warning)
-        errors, precision = np.zeros_like(errors) if derivatives.certain else errors, self.options["precision"]
-        kept = derivatives.settled() if derivatives.is_large else derivatives
-        return Run(job.paths, job.seed, compiled.device, precision, seconds, totals.values, errors, inputs, twice, kept)
-
     def compiled(self, sampling: bool = False) -> Compiled:
-        residents = {name: given.location for name, given in self.parameters.items() if type(given) is Resident}
+        residents = {}
+        if Resident in map(type, self.parameters.values()):
+            residents = {name: given.location for name, given in self.parameters.items() if type(given) is Resident}
         return self.specialisation.compiled(self.options, *device_of(self.options, residents), sampling)
 
-    def job(self, once_if_certain: bool) -> Job:
+    def request(self, once_if_certain: bool = True) -> Request:
+        """A request for this call's own row."""
         options, paths = self.options, self.options["paths"]
         if paths is None and self.traced.uses_path_index:
-            raise TypeError(f"{self.payoff.__name__}() reads nabla.path_index(), so it must be given paths=...")
+            raise TypeError(f"{self.name}() reads nabla.path_index(), so it must be given paths=...")
         paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
         if options["first_path"] + paths > 2**64:
             raise ValueError("first_path + paths must not pass 2**64")
         executor = options["executor"]
-        parameters = self.parameters if executor is None else on_host(self.parameters)
-        return Job(
-            parameters, options["seed"], options["first_path"], paths, options["threads"], self.progress, executor
+        table = Table(self.parameters if executor is None else on_host(self.parameters))
+        return Request(
+            table, options["seed"], options["first_path"], paths, options["threads"], self.progress, executor
         )
 
     @property
     def is_certain(self) -> bool:
         return not self.traced.draws and not self.traced.uses_path_index
 
+    def estimate(self) -> Estimates:
+        """Value the call's own row."""
+        compiled, request = self.compiled(), self.request()
+        inputs, sources = self.greek_inputs(compiled)
+        gamma_inputs = self.selected("gammas")
+        found = self.value(compiled, request, sources, gamma_inputs)
+        for message in found.warnings:
+            warn(message)
+        numbers = PendingNumbers(found.derivatives, is_judged_at_once(request.paths))
+        return Estimates(
+            request.paths,
+            request.seed,
+            compiled.device,
+            self.options["precision"],
+            found.seconds,
+            found.values[0],
+            found.errors[0],
+            inputs,
+            gamma_inputs,
+            numbers if found.derivatives.is_worth_keeping else numbers.settled(),
+        )
+
+    def value(self, compiled: Compiled, request: Request, sources: list[Input], gamma_inputs: InputTree) -> Valuation:
+        """Value the rows of a table that this call's trace serves. A call and a sweep both come this way."""
+        moved = list(leaves(gamma_inputs)) if gamma_inputs else []
+        if moved and request.together:  # so that the Greeks and their differences need only one kernel
+            table = request.table
+            request.table = table.with_columns(
+                {each.parameter: table.column(each.parameter) for each in moved if each.parameter}
+            )
+        outcome = run(compiled.program, request)
+        sums, is_certain = outcome.sums, self.is_certain
+        errors = np.zeros_like(sums.values) if is_certain else sums.value_errors
+        found = Valuation(
+            sums.values, errors, Derivatives(sums, sources, is_certain), outcome.seconds, outcome.warnings
+        )
+        if moved:
+            _add_gammas(found, compiled, request, outcome, moved)
+        if is_judged_at_once(request.paths):
+            found.warnings |= found.derivatives.doubts()
+        return found
+
+    def sample(self, once_if_certain: bool = False) -> Floats:
+        """Every path's results, as [path, output]."""
+        request = self.request(once_if_certain)
+        samples: Floats = run(self.compiled(sampling=True).program, request).sums.samples()[0]
+        return samples
+
     def explained(self, failure: Failure) -> BaseException:
         labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
-        error = explain(failure, labels, (lambda _: None) if failure.note else self.replay)
-        if failure.note:
-            error.add_note(failure.note)
-        return error
+        return explain(failure, labels, self.replay)
 
     def replay(self, number: int) -> Any:
         options = self.options
         path = PlainPath(options["seed"], number)
-        if options["sampler"] == "sobol" or self.traced.exercises:
-            own = on_host(self.parameters)
-            name = "cpu" if str(options["target"]).partition(":")[0] == "cpu" else "cpu-jit"
-            program = self.specialisation.compiled(options, name, 0, sampling=True).program
-            if options["sampler"] == "sobol":
-                path.first_draws = [each.tolist() for each in program.bridges.of(own).draws(path.seed, number)]
-            if program.rules:
-                path.decide = program.rules.decider(Job(own, path.seed, number, 1, 1), options["sampler"])
-        return self.payoff._replay(self.arguments, self.traced.inputs, path)
+        host = "cpu" if str(options["target"]).partition(":")[0] == "cpu" else "cpu-jit"
+        program = self.specialisation.compiled(options, host, 0, sampling=True).program
+        for feature in features_of(program):
+            feature.follow(program, on_host(self.parameters), path)
+        return self.specialiser.replay(self.arguments, self.traced.inputs, path)
+
+
+def _add_gammas(found: Valuation, compiled: Compiled, request: Request, base: Outcome, moved: list[Input]) -> None:
+    from ..runtime.features.gammas.differences import Gammas, Source  # slow to import, and most calls have none
+
+    sources = found.derivatives.sources
+    gammas = Gammas(compiled.program, request, base, [Source(each.parameter, each.size) for each in sources])
+    for by in moved:
+        with standing_for(
+            range(request.table.rows), f"This came up when gammas moved `{dotted(by.path)}` by a small step."
+        ):
+            slopes = gammas.by(Source(by.parameter, by.size))
+        found.derivatives.gammas |= {(by.path, each.path): slope for each, slope in zip(sources, slopes)}
+    found.seconds += gammas.seconds
+    for message, rows in gammas.warnings.items():
+        found.warnings.setdefault(message, []).extend(rows)

@@ -1,37 +1,36 @@
-"""A run's Greeks and their errors, worked out from its batch sums, and the warning when those cannot be trusted."""
+"""The Greeks and gammas of a table's rows, and the warning when their error bars cannot be trusted."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from ..errors import warn
 from ..frontend.tracer import Path
 from ..ir.nodes import BATCHES
-from ..runtime.engine.totals import Totals
+from ..runtime.engine.hooks import Warnings
+from ..runtime.engine.sums import Sums
 from ..runtime.launch import Floats
 from .arguments import Input, dotted
+
+Key: TypeAlias = tuple[Path, ...]  # the input of a Greek, or the two of a gamma
 
 _MOST_KEPT_NUMBERS = 1 << 13
 # Normal batch means give about 85 carriers. A Greek with no variance gives 1 to 10, however many paths there are.
 _FEWEST_CARRIERS = 16
-_FEWEST_SCRAMBLES = 6  # with Sobol points, even a plain call's error comes mostly from each batch's farthest path
-
-
-def fewest_carriers(paths: int, scrambled: bool) -> float:
-    """With one path in each batch, or none, there is nothing to judge by."""
-    return min(_FEWEST_SCRAMBLES if scrambled else _FEWEST_CARRIERS, paths / BATCHES) if paths > BATCHES else 0
+_FEWEST_STRATIFIED = 6  # with Sobol points, even a plain call's error comes mostly from each batch's farthest path
 
 
 def is_judged_at_once(paths: int) -> bool:
-    """A smaller run would notice the cost, so it waits until an error bar is read."""
+    """Whether to warn of error bars in the call. A smaller run would notice the cost, so it waits until one is read."""
     return paths >= _FEWEST_CARRIERS * BATCHES
 
 
-def distrust(names: Sequence[str]) -> str:
+def _distrust(names: Sequence[str]) -> str:
     return (
         f"The error bars of the Greeks by {', '.join(names)} cannot be trusted: a few paths carry them.\n"
         "  If they come from a rare event, more paths will help. If a slope has no bound, as that of sqrt(v) "
@@ -39,58 +38,82 @@ def distrust(names: Sequence[str]) -> str:
     )
 
 
-@dataclass
-class Known:
-    """See `Run.derivatives`. The `doubts` are warnings that wait until an error bar is read."""
+class Derivatives:
+    """Works out numbers from a run's sums as they are asked for. Each is [row, output * element of each input]."""
 
-    numbers: dict[tuple[Path, ...], Any]
+    def __init__(self, sums: Sums, sources: list[Input], is_certain: bool) -> None:
+        self.sums = sums
+        self.sources = sources
+        self.is_certain = is_certain
+        self.gammas: dict[Key, Floats] = {}  # the estimates, and then their errors
+
+    def numbers(self, error: bool, *sources: Input) -> Floats:
+        if len(sources) == 1:
+            numbers = self.sums.greek(sources[0].parameter, sources[0].size, error)
+        else:
+            numbers = self.gammas[tuple(source.path for source in sources)][int(error)]
+        return np.zeros_like(numbers) if error and self.is_certain else numbers
+
+    def every_number(self) -> dict[Key, tuple[Floats, Floats]]:
+        greeks: dict[Key, tuple[Floats, Floats]] = {
+            (each.path,): (self.numbers(False, each), self.numbers(True, each)) for each in self.sources
+        }
+        gammas = {
+            key: (both[0], np.zeros_like(both[1]) if self.is_certain else both[1]) for key, both in self.gammas.items()
+        }
+        return {**greeks, **gammas}
+
+    def doubts(self) -> Warnings:
+        sums = self.sums
+        if sums.paths <= BATCHES:  # with one path in each batch, or none, there is nothing to judge by
+            return {}
+        fewest = min(_FEWEST_STRATIFIED if sums.slots.stratified else _FEWEST_CARRIERS, sums.paths / BATCHES)
+        names: defaultdict[int, list[str]] = defaultdict(list)
+        for source in self.sources:
+            for row in np.flatnonzero(sums.carriers(source.parameter) < fewest).tolist():
+                names[row].append(dotted(source.path))
+        doubts: Warnings = {}
+        for row in sorted(names):
+            doubts.setdefault(_distrust(names[row]), []).append(row)
+        return doubts
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Whether a result should hold these sums, and so pay only for the numbers that are read."""
+        return self.sums.batches is not None and self.sums.batches.size + self.sums.outputs.size <= _MOST_KEPT_NUMBERS
+
+
+@dataclass
+class Numbers:
+    """A result's derivatives, all worked out. The `doubts` are warnings that wait until an error bar is read."""
+
+    numbers: dict[Key, tuple[Floats, Floats]]
     doubts: list[str]
 
-    def __call__(self, error: int, *sources: Input) -> Floats:
+    def __call__(self, error: bool, *sources: Input) -> Floats:
         while error and self.doubts:
             warn(self.doubts.pop(0))
-        return self.numbers[tuple(source.path for source in sources)][error]  # type: ignore[no-any-return]
+        return self.numbers[tuple(source.path for source in sources)][int(error)]
 
-    def settled(self) -> Known:
+    def settled(self) -> Numbers:
         return self
 
 
-class Derivatives:
-    """See `Run.derivatives`. A small run's batch sums are kept, so that it pays only for the numbers that are read."""
+class PendingNumbers:
+    """Stands for the `Numbers` of a small call, until an error bar is read."""
 
-    def __init__(self, totals: Totals, per_path: frozenset[str], certain: bool, sources: list[Input]) -> None:
-        self.totals, self.per_path, self.certain, self.sources = totals, per_path, certain, sources
-        self.known: dict[tuple[Path, ...], Any] = {}
-        self.doubts: list[str] | None = None  # until it is judged
+    found: Numbers | None = None
 
-    def __call__(self, error: int, *sources: Input) -> Floats:
-        while error and self.judged():
-            warn(self.judged().pop(0))
-        return self.numbers(error, *sources)
+    def __init__(self, derivatives: Derivatives, is_judged: bool) -> None:
+        self.derivatives = derivatives
+        self.is_judged = is_judged
 
-    def numbers(self, error: int, *sources: Input) -> Floats:
-        if len(sources) == 1:
-            numbers = self.totals.greek(sources[0].parameter, sources[0].size, self.per_path, bool(error))
-        else:
-            numbers = self.known[tuple(source.path for source in sources)][error]
-        return np.zeros_like(numbers) if error and self.certain else numbers
+    def __call__(self, error: bool, *sources: Input) -> Floats:
+        return self.settled()(error, *sources) if error else self.derivatives.numbers(error, *sources)
 
-    def settled(self) -> Known:
-        """With every number worked out, and no batch sums."""
-        numbers = {
-            key: (each[0], np.zeros_like(each[1]) if self.certain else each[1]) for key, each in self.known.items()
-        }
-        numbers |= {(each.path,): (self.numbers(0, each), self.numbers(1, each)) for each in self.sources}
-        return Known(numbers, list(self.judged()))
-
-    @property
-    def is_large(self) -> bool:
-        return self.totals.launch.sums.size + self.totals.launch.inputs.numbers.size > _MOST_KEPT_NUMBERS
-
-    def judged(self) -> list[str]:
-        if self.doubts is None:
-            totals, fewest = self.totals, fewest_carriers(self.totals.paths, self.totals.scrambled)
-            shared = [each for each in self.sources if fewest and each.parameter not in self.per_path]
-            names = [dotted(each.path) for each in shared if totals.carriers(each.parameter, each.size) < fewest]
-            self.doubts = [distrust(names)] if names else []
-        return self.doubts
+    def settled(self) -> Numbers:
+        if self.found is None:
+            self.found = Numbers(
+                self.derivatives.every_number(), [] if self.is_judged else [*self.derivatives.doubts()]
+            )
+        return self.found

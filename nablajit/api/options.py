@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..errors import DeviceError
 from ..runtime.devices import best_device, split_id
+
+Options: TypeAlias = Mapping[str, Any]  # with every key of `DEFAULTS`
 
 DEFAULT_PATHS = 1_000_000
 DEFAULTS: dict[str, Any] = {
@@ -115,7 +117,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
 }
 
 
-def with_options(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def with_options(base: Options, changes: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(base)
     for name, value in changes.items():
         if name not in _CHECKS:
@@ -124,7 +126,7 @@ def with_options(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return options
 
 
-def device_of(options: Mapping[str, Any], residents: Mapping[str, str]) -> tuple[str, int]:
+def device_of(options: Options, residents: Mapping[str, str]) -> tuple[str, int]:
     """The target's name, and the number of its device. `residents` gives the device of each input that has one."""
     text = options["target"] or next(iter(residents.values()), None) or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
     if text == "auto":

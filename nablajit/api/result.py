@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -15,15 +15,15 @@ from ..frontend.inputs.structure import field_names
 from ..frontend.outputs import Leaf, Several
 from ..lazy import lazy
 from ..runtime.launch import Floats
-from .arguments import Container, Input, dotted, leaves, map_inputs
-from .derivatives import Derivatives, Known
+from .arguments import Container, Input, InputTree, dotted, leaves, map_inputs
+from .derivatives import Numbers, PendingNumbers
 
 _MOST_PRINTED_ELEMENTS = 4
 _COLUMNS = ["scenario", "output", "input", "index", "by", "value", "stderr"]
 
 
 @dataclass(slots=True)
-class Run:
+class Estimates:
     """The facts and numbers of one call, for all its outputs."""
 
     paths: int
@@ -33,10 +33,10 @@ class Run:
     seconds: float
     values: Floats
     errors: Floats
-    inputs: dict[Any, Input | Container | None]
-    twice: dict[Any, Input | Container | None]  # those that the Greeks are differentiated by
-    # From whether the standard errors are wanted, and one input or two: flat, as [output, element of each input].
-    derivatives: Derivatives | Known
+    inputs: InputTree
+    gamma_inputs: InputTree  # those that the Greeks are differentiated by
+    # From whether the standard errors are wanted, and one input or two: as [row, output * element of each input].
+    derivatives: Numbers | PendingNumbers
     scenarios: Sequence[Any] | None = None  # the labels of a sweep's rows, which are then every array's first axis
 
     @property
@@ -74,15 +74,14 @@ class Greeks(dict[str, Any]):
 
 
 class _Facts:
-    def __init__(self, run: Run, output: Leaf | Several) -> None:
-        self._run, self._output = run, output
-        self.paths, self.seed, self.device = run.paths, run.seed, run.device
-        self.precision, self.seconds = run.precision, run.seconds
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ..pickling import reduce_result
-
-        return reduce_result(self._run, self._output)
+    def __init__(self, estimates: Estimates, output: Leaf | Several) -> None:
+        self._estimates = estimates
+        self._output = output
+        self.paths = estimates.paths
+        self.seed = estimates.seed
+        self.device = estimates.device
+        self.precision = estimates.precision
+        self.seconds = estimates.seconds
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         raise NotImplementedError
@@ -102,7 +101,7 @@ class _Facts:
 
     def _footer(self) -> str:
         paths = f"{self.paths:,} path{'s' * (self.paths != 1)}"
-        paths = f"{len(self._run.scenarios):,} scenarios of {paths}" if self._run.scenarios else paths
+        paths = f"{len(self._estimates.scenarios):,} scenarios of {paths}" if self._estimates.scenarios else paths
         return f"{paths}, seed {self.seed}, {self.device}, {self.precision}, {self.seconds:.3g} s"
 
     def _facts(self) -> dict[str, Any]:
@@ -126,43 +125,47 @@ class Result(_Facts):
 
     _output: Leaf
 
-    def __init__(self, run: Run, output: Leaf) -> None:
-        super().__init__(run, output)
-        self._shape = (*run.rows, *output.shape)
+    def __init__(self, estimates: Estimates, output: Leaf) -> None:
+        super().__init__(estimates, output)
+        self._shape = (*estimates.rows, *output.shape)
         self.value: Any = (
-            _shaped(run.values[..., output.span], self._shape) if self._shape else run.values.item(output.start)
+            _shaped(estimates.values[..., output.span], self._shape)
+            if self._shape
+            else estimates.values.item(output.start)
         )
         self.stderr: Any = (
-            _shaped(run.errors[..., output.span], self._shape) if self._shape else run.errors.item(output.start)
+            _shaped(estimates.errors[..., output.span], self._shape)
+            if self._shape
+            else estimates.errors.item(output.start)
         )
 
-    def _numbers(self, which: int, *sources: Input) -> Any:
-        flat = self._run.derivatives(which, *sources).reshape(*self._run.values.shape, -1)
+    def _numbers(self, error: bool, *sources: Input) -> Any:
+        flat = self._estimates.derivatives(error, *sources).reshape(*self._estimates.values.shape, -1)
         return _shaped(flat[..., self._output.span, :], sum((source.shape for source in sources), self._shape))
 
-    def _collect(self, which: int, *by: Input) -> Greeks:
+    def _collect(self, error: bool, *by: Input) -> Greeks:
         def labelled(source: Input) -> Any:
             if not (by or source.shape or self._shape):  # the usual case, kept quick
-                return self._run.derivatives(which, source).item(self._output.start)
-            return _with_labels(self._numbers(which, *by, source), *by, source)
+                return self._estimates.derivatives(error, source).item(self._output.start)
+            return _with_labels(self._numbers(error, *by, source), *by, source)
 
-        return _by_name(self._run.inputs, labelled)
+        return _by_name(self._estimates.inputs, labelled)
 
     @lazy
     def greeks(self) -> Greeks:
-        return self._collect(0)
+        return self._collect(False)
 
     @lazy
     def greeks_stderr(self) -> Greeks:
-        return self._collect(1)
+        return self._collect(True)
 
     @lazy
     def gammas(self) -> Greeks:
-        return _by_name(self._run.twice, partial(self._collect, 0))
+        return _by_name(self._estimates.gamma_inputs, partial(self._collect, False))
 
     @lazy
     def gammas_stderr(self) -> Greeks:
-        return _by_name(self._run.twice, partial(self._collect, 1))
+        return _by_name(self._estimates.gamma_inputs, partial(self._collect, True))
 
     def __float__(self) -> float:
         return float(self.value)
@@ -170,21 +173,23 @@ class Result(_Facts):
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers, lists and dicts, ready for JSON. A standard error that is NaN becomes None."""
 
-        def greeks(which: int, *by: Input) -> Any:
-            return _plain(self._run.inputs, lambda each: _listed(self._numbers(which, *by, each)))
+        def greeks(error: bool, *by: Input) -> Any:
+            return _plain(self._estimates.inputs, lambda each: _listed(self._numbers(error, *by, each)))
 
         numbers = {"value": _listed(self.value), "stderr": _listed(self.stderr)}
-        numbers |= {"greeks": greeks(0), "greeks_stderr": greeks(1)}
-        if self._run.twice:
-            numbers["gammas"], numbers["gammas_stderr"] = (_plain(self._run.twice, partial(greeks, k)) for k in (0, 1))
+        numbers |= {"greeks": greeks(False), "greeks_stderr": greeks(True)}
+        if self._estimates.gamma_inputs:
+            numbers["gammas"], numbers["gammas_stderr"] = (
+                _plain(self._estimates.gamma_inputs, partial(greeks, error)) for error in (False, True)
+            )
         return numbers | self._facts()
 
     def _entries(self) -> Iterator[tuple[tuple[Input, ...], Any, Any]]:
         """The value, the Greeks and the gammas: the inputs that each is a derivative by, its numbers and errors."""
         yield (), self.value, self.stderr
-        for by in ((), *((each,) for each in leaves(self._run.twice))):
-            for each in leaves(self._run.inputs):
-                yield (*by, each), self._numbers(0, *by, each), self._numbers(1, *by, each)
+        for by in ((), *((each,) for each in leaves(self._estimates.gamma_inputs))):
+            for each in leaves(self._estimates.inputs):
+                yield (*by, each), self._numbers(False, *by, each), self._numbers(True, *by, each)
 
     def _records(self, output: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         outputs = [_element_name(output, index) for index in np.ndindex(self._output.shape)]
@@ -192,7 +197,7 @@ class Result(_Facts):
             bys = [_element_name((dotted(by.path),), index) for by in sources[:-1] for index in _indexes(by)] or [None]
             name = dotted(sources[-1].path) if sources else None
             indexes = [_element_name((), index) for index in _indexes(sources[-1])] if sources else [None]
-            labels = product(self._run.scenarios or [None], outputs, bys, indexes)
+            labels = product(self._estimates.scenarios or [None], outputs, bys, indexes)
             for (scenario, own, by, index), value, error in zip(
                 labels, np.ravel(values).tolist(), np.ravel(errors).tolist()
             ):
@@ -215,9 +220,9 @@ class Result(_Facts):
 class Results(_Facts):
     """One result for each output, from the same paths. It is indexed like the payoff's own tuple, dict or record."""
 
-    def __init__(self, run: Run, outputs: Several) -> None:
-        super().__init__(run, outputs)
-        self._parts = {key: results_of(run, part) for key, part in outputs.parts.items()}
+    def __init__(self, estimates: Estimates, outputs: Several) -> None:
+        super().__init__(estimates, outputs)
+        self._parts = {key: results_of(estimates, part) for key, part in outputs.parts.items()}
         self._is_dict = outputs.cls is dict
 
     def __getitem__(self, key: Any) -> Any:
@@ -256,12 +261,12 @@ class Results(_Facts):
         return ((f"{key}: {label}", *numbers) for key, part in self._parts.items() for label, *numbers in part._rows())
 
 
-def results_of(run: Run, outputs: Leaf | Several) -> Any:
-    return Result(run, outputs) if isinstance(outputs, Leaf) else Results(run, outputs)
+def results_of(estimates: Estimates, outputs: Leaf | Several) -> Any:
+    return Result(estimates, outputs) if isinstance(outputs, Leaf) else Results(estimates, outputs)
 
 
 def _indexes(source: Input) -> Iterator[tuple[Any, ...]]:
-    """Of each element: its labels, or else its position."""
+    """The labels of each element of an input, or else its position."""
     return product(*(source.axes or map(range, source.shape)))
 
 
@@ -283,11 +288,11 @@ def _listed(numbers: Any) -> Any:
     return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
 
 
-def _by_name(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> Greeks:
+def _by_name(inputs: InputTree, function: Callable[[Input], Any]) -> Greeks:
     return Greeks({name: map_inputs(part, function) for name, part in inputs.items() if part})
 
 
-def _plain(inputs: Mapping[Any, Input | Container | None], function: Callable[[Input], Any]) -> dict[str, Any]:
+def _plain(inputs: InputTree, function: Callable[[Input], Any]) -> dict[str, Any]:
     def convert(part: Input | Container | None) -> Any:
         if not isinstance(part, Container):
             return part and function(part)

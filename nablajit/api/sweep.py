@@ -1,33 +1,28 @@
-"""`.sweep`: sorts the scenarios into groups that share a kernel, runs each group, and stacks the results."""
+"""`.sweep`: sorts the scenarios into groups that share a trace, values each as a table, and stacks the results."""
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import DeviceError, amend, warn
+from ..errors import amend, warn
 from ..ir.nodes import F64
-from ..passes.autodiff.adjoint import derivative_name
-from ..runtime.distributed.workers import in_order
-from ..runtime.engine.program import Failure
-from ..runtime.engine.summary import Summary
-from ..runtime.engine.sweep import Piece, Rows, Sweep, can_join
-from ..runtime.launch import Floats
-from .arguments import dotted, leaves
+from ..runtime.engine.failure import Failure
+from ..runtime.engine.hooks import Warnings
+from ..runtime.engine.request import Columns, Table
+from ..runtime.launch import Floats, Integers
 from .call import Call
-from .derivatives import Known, distrust, fewest_carriers, is_judged_at_once
-from .result import Run
+from .derivatives import Key, Numbers, is_judged_at_once
+from .result import Estimates
 from .scenarios import Scenarios
 
 _NAMED_ROWS = 8
-_TASKS = 64  # for an executor, where there are that many scenarios
 
 
 @dataclass
@@ -35,12 +30,12 @@ class _Group:
     """Rows that differ only in the numbers of `columns`, by their parameters."""
 
     call: Call  # of the first
-    rows: Rows
-    columns: Mapping[str, Floats]
+    rows: Integers
+    columns: Columns
 
 
-def sweep(first: Call, base: Mapping[str, Any], scenarios: Scenarios) -> Run:
-    """`first` is the call for the first row."""
+def sweep(first: Call, base: Mapping[str, Any], scenarios: Scenarios) -> Estimates:
+    """Value every scenario. `first` is the call for the first."""
     return _Sweeper(first, base, scenarios).run()
 
 
@@ -56,25 +51,19 @@ def in_row(row: int) -> Iterator[None]:
 
 class _Sweeper:
     def __init__(self, first: Call, base: Mapping[str, Any], scenarios: Scenarios) -> None:
-        self.first, self.base, self.scenarios = first, base, scenarios
-        self.job, self.seconds, self.done = first.job(once_if_certain=True), 0.0, 0
-        self.inputs, self.sources = first.greek_inputs(first.compiled())
-        self.twice = first.selected("gammas")
-        self.outputs = first.traced.function.output_size
-        self.values, self.errors = np.zeros((2, scenarios.count, self.outputs))
-        keys = [(*by, each) for by in ((), *((by,) for by in leaves(self.twice))) for each in self.sources]
-        self.numbers = {
-            tuple(each.path for each in key): np.zeros(
-                (2, scenarios.count, self.outputs * key[-1].size * (key[0].size if key[1:] else 1))
-            )
-            for key in keys
-        }
-        self.warnings: defaultdict[str, list[int]] = defaultdict(list)
-        self.doubts: defaultdict[str, list[int]] = defaultdict(list)  # see `Known`
+        self.first = first
+        self.base = base
+        self.scenarios = scenarios
+        self.paths = first.request().paths
+        self.values, self.errors = np.zeros((2, scenarios.count, first.traced.function.output_size))
+        self.numbers: dict[Key, tuple[Floats, Floats]] = {}
+        self.warnings: Warnings = {}
+        self.doubts: Warnings = {}  # see `Numbers`
+        self.seconds = 0.0
 
     def call(self, row: int) -> Call:
         with in_row(row):
-            return Call(self.first.payoff, self.scenarios.arguments(self.base, row), self.first.options)
+            return Call(self.first.specialiser, self.scenarios.arguments(self.base, row), self.first.options)
 
     def groups(self) -> list[_Group]:
         first, scenarios, inputs = self.first, self.scenarios, self.first.traced.inputs
@@ -105,99 +94,71 @@ class _Sweeper:
                 columns[name] = np.array(entries)
         return _Group(call, np.array(list(calls)), columns)
 
-    def run(self) -> Run:
-        alone = [row for group in self.groups() for row in self.run_together(group).tolist()]
-        for row in sorted(alone):  # so an error is that of the first row with one
-            self.run_alone(row)
+    def run(self) -> Estimates:
+        first, compiled = self.first, self.first.compiled()
+        inputs, _ = first.greek_inputs(compiled)
+        failure: Failure | None = None
+        done = 0
+        for group in self.groups():
+            if failure and failure.row < group.rows[0]:
+                break
+            try:
+                self.run_group(group, done)
+            except Failure as failed:  # a later group may hold an earlier row that fails
+                failed.row = int(group.rows[failed.row])
+                failure = failure if failure and failure.row < failed.row else failed
+            done += len(group.rows)
+        if failure:
+            error = self.call(failure.row).explained(failure)
+            with in_row(failure.row):
+                raise error from None
         for message in _with_rows(self.warnings):
             warn(message)
-        derivatives = Known(self.numbers, _with_rows(self.doubts))
-        job, facts = self.job, (self.first.compiled().device, self.first.options["precision"], self.seconds)
-        return Run(
-            job.paths,
-            job.seed,
-            *facts,
+        return Estimates(
+            self.paths,
+            first.options["seed"],
+            compiled.device,
+            first.options["precision"],
+            self.seconds,
             self.values,
             self.errors,
-            self.inputs,
-            self.twice,
-            derivatives,
+            inputs,
+            first.selected("gammas"),
+            Numbers(self.numbers, _with_rows(self.doubts)),
             self.scenarios.labels,
         )
 
-    def report(self, rows: float) -> None:
-        if self.first.progress:
-            self.first.progress(int((self.done + rows) * self.job.paths), self.scenarios.count * self.job.paths)
+    def report(self, rows_before: int, rows: int, done: int, whole: int) -> None:
+        assert self.first.progress
+        self.first.progress(
+            (rows_before * whole + rows * done) * self.paths // whole, self.scenarios.count * self.paths
+        )
 
-    def run_together(self, group: _Group) -> Rows:
-        """Returns the rows that need calls of their own."""
-        compiled, job = group.call.compiled(), replace(group.call.job(once_if_certain=True), progress=None)
-        if compiled.jumps or self.twice or not can_join(compiled.ready(job), frozenset(group.columns), job.paths):
-            return group.rows
-        runner, alone = Sweep(compiled.program, job, group.columns, len(group.rows)), np.ones(len(group.rows), bool)
-        runner.compile()
-        started = time.perf_counter()
-        try:
-            for rows, pieces in self.launched(runner):
-                for piece in pieces:
-                    alone[piece.rows] = piece.summary is None
-                    if piece.summary:
-                        self.keep(group, group.rows[piece.rows], piece.summary)
-                self.done += len(rows) - int(alone[rows].sum())
-                self.report(0)
-        except DeviceError:  # a launch of one scenario needs less of the device, or will say what is wrong
-            pass
-        self.seconds += time.perf_counter() - started
-        return group.rows[alone]
-
-    def launched(self, runner: Sweep) -> Iterator[tuple[Rows, list[Piece]]]:
-        if self.job.executor is None:
-            for rows in runner.chunks(1):
-                yield (
-                    rows,
-                    runner.run(
-                        rows, self.first.progress and (lambda done, whole: self.report(len(rows) * done / whole))
-                    ),
-                )
-            return
-        chunks, waiters = runner.chunks(_TASKS), ThreadPoolExecutor(_TASKS, "nablajit")
-        try:
-            with in_order(waiters, runner.run, chunks, _TASKS) as results:
-                yield from zip(chunks, results)
-        finally:
-            waiters.shutdown(wait=False)
-
-    def keep(self, group: _Group, rows: Rows, summary: Summary) -> None:
-        call, sound = group.call, summary.is_finite
-        self.values[rows], self.errors[rows] = summary.values, 0 if call.is_certain else summary.errors
-        fewest, doubted = fewest_carriers(self.job.paths, call.options["sampler"] == "sobol"), defaultdict(list)
-        for source in call.greek_inputs(call.compiled())[1]:
-            means, errors, carriers = summary.greek(derivative_name(source.parameter or ""), source.size)
-            numbers = self.numbers[source.path,]
-            numbers[0][rows], numbers[1][rows] = means, 0 if call.is_certain else errors
-            for row in rows[sound & (carriers < fewest)].tolist():
-                doubted[row].append(dotted(source.path))
-        for row, names in doubted.items():
-            (self.warnings if is_judged_at_once(self.job.paths) else self.doubts)[distrust(names)].append(row)
-
-    def run_alone(self, row: int) -> None:
-        call = self.call(row)
-        call.progress = self.first.progress and (lambda done, whole: self.report(done / whole))
-        with in_row(row):
-            try:
-                run = call.run(lambda message: self.warnings[message].append(row))
-            except Failure as failure:
-                raise call.explained(failure) from None
-        self.values[row], self.errors[row], self.seconds = run.values, run.errors, self.seconds + run.seconds
-        known = run.derivatives.settled()
-        for key, numbers in self.numbers.items():
-            numbers[:, row] = known.numbers[key]
-        for message in known.doubts:
-            self.doubts[message].append(row)
-        self.done += 1
+    def run_group(self, group: _Group, rows_before: int) -> None:
+        call, rows = group.call, group.rows
+        compiled, request = call.compiled(), call.request()
+        request = replace(
+            request,
+            table=Table(request.table.shared, group.columns, len(rows)),
+            progress=self.first.progress and partial(self.report, rows_before, len(rows)),
+            together=self.scenarios.count > 1,
+        )
+        found = call.value(compiled, request, call.greek_inputs(compiled)[1], call.selected("gammas"))
+        self.seconds += found.seconds
+        self.values[rows] = found.values
+        self.errors[rows] = found.errors
+        for key, (estimates, errors) in found.derivatives.every_number().items():
+            shape = (self.scenarios.count, estimates.shape[1])
+            kept = self.numbers.get(key) or self.numbers.setdefault(key, (np.zeros(shape), np.zeros(shape)))
+            kept[0][rows] = estimates
+            kept[1][rows] = errors
+        doubts = {} if is_judged_at_once(request.paths) else found.derivatives.doubts()
+        for kept_messages, messages in ((self.warnings, found.warnings), (self.doubts, doubts)):
+            for message, affected in messages.items():
+                kept_messages.setdefault(message, []).extend(rows[affected].tolist())
 
 
-def _with_rows(messages: Mapping[str, list[int]]) -> list[str]:
+def _with_rows(messages: Warnings) -> list[str]:
     def listed(rows: list[int]) -> str:
         more = f" and {len(rows) - _NAMED_ROWS} more" * (len(rows) > _NAMED_ROWS)
         return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_NAMED_ROWS]))}{more}"

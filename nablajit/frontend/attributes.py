@@ -22,9 +22,11 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, Known):
         if owner.is_payoff:
             refuse(f"`.{name}` of a payoff cannot be used inside another", "There, calling it gives one path's value.")
-        if not hasattr(owner.read.target, name):
+        try:
+            read = outside.read_constant(owner.read, name)
+        except AttributeError:
             refuse(f"`{owner.read.label}` has no attribute `{name}`")
-        return outside.wrap(outside.read_constant(owner.read, name))
+        return outside.wrap(read)
     if isinstance(owner, Record | Box) and lists.record_of(owner).cls:
         return _of_record(owner, name)
     if (

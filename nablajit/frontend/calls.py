@@ -15,6 +15,7 @@ from typing import Any
 
 from ..ir.site import describe
 from . import attributes, expressions, indexing, operators, scopes, statements
+from .builtins import intrinsics, library
 from .inputs import outside
 from .inputs.reads import Read
 from .inputs.source import FunctionNode, NoSource, Source, find_source
@@ -24,7 +25,7 @@ from .values import lists
 from .values.objects import Box, Closure, Frame, Intrinsic, Known, Partial, Record, describe_kind
 
 DEEPEST_CALL = 40
-_CONTINUOUS = ("interpolation_cell", "poisson")  # nablajit's own routines whose comparisons add no jump
+_CONTINUOUS = (library.interpolation_cell, intrinsics.poisson)  # their comparisons add no jump
 _OPTIONS = "Inside a payoff, another payoff gives one path's value, and takes no options."
 
 
@@ -107,7 +108,9 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
         return outside.wrap(outside.read_constant(read, "__defaults__")) or ()
 
     bound = _bind(source.node, arguments, keywords, defaults, keyword_defaults, _OPTIONS if function.is_payoff else "")
-    draws, result = trace().draws, inline(source, read, None, bound)
+    draws = trace().draws
+    with trace().deciding_continuously(read.target in _CONTINUOUS):
+        result = inline(source, read, None, bound)
     if function.is_cached and trace().draws > draws:
         refuse("This function draws, but Python would cache its result", "Remove its cache.")
     return result
@@ -185,7 +188,7 @@ def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str
     current.calls += (current.place,)
     frame = scopes.open_frame(getattr(node, "name", "<lambda>"), source, owner, parent, site, scopes.local_names(node))
     if site and (owner.target.__module__ or "").startswith("nablajit.frontend"):
-        frame.borrowed_site = replace(site, continuous=site.continuous or frame.name in _CONTINUOUS)
+        frame.borrowed_site = site
     else:
         current.sources.setdefault((source.file, node.lineno, node.col_offset), source)
     for name, thing in bound.items():

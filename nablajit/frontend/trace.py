@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, cast
 
@@ -57,6 +59,9 @@ class Hints:
     rows: dict[Hashable, Row | None] = field(default_factory=dict)
     effort: float = 0
 
+    def copy(self) -> Hints:
+        return Hints(**{name: copy(each) for name, each in vars(self).items()})
+
 
 @dataclass(frozen=True, eq=False)
 class Region:
@@ -90,6 +95,7 @@ class Trace(Builder):
         self.reads, self.hints = reads, hints
         self.fixed_lengths = fixed_lengths  # whether to compile in the length of every differentiated array
         self.replaying = replaying
+        self.next_hints: Hints | None = None  # see `compile_in`
         self.prologue: Block = []
         self.clock = self.operations = 0
         self.state: dict[Cell, Any] = {}
@@ -127,6 +133,15 @@ class Trace(Builder):
         self.roundings: list[tuple[Value, Hashable]] = []
         self.flag_sums: list[tuple[Value, Site | None]] = []
 
+    def compile_in(self, keys: set[Hashable]) -> None:
+        """Make some integers constants in the next attempt.
+
+        This one goes on, only to find more of them: a new attempt for each would take as long as they are many.
+        """
+        if not keys <= self.hints.compiled_in:
+            self.next_hints = self.next_hints or self.hints.copy()
+            self.next_hints.compiled_in |= keys
+
     def spend(self, effort: float = 1) -> None:
         self.hints.effort += effort
         if self.hints.effort > MOST_EFFORT:
@@ -143,6 +158,16 @@ class Trace(Builder):
             self.too_large(f"with its calls inlined, it has over {MOST_OPERATIONS:,} operations")
         self.spend()
         return super().make(op, operands, type)
+
+    @contextmanager
+    def deciding_continuously(self, wanted: bool = True) -> Iterator[None]:
+        """Mark the decisions that are traced meanwhile as ones at which the payoff does not jump."""
+        outer = self.continuous
+        self.continuous |= wanted
+        try:
+            yield
+        finally:
+            self.continuous = outer
 
     def tick(self) -> int:
         self.spend()

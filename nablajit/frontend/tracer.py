@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
+from traceback import walk_tb
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
-from ..errors import TOO_DEEP, CompileError
+from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, drop_own_frames
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
-from ..ir.site import describe
+from ..ir.site import Site, describe
 from . import calls
 from .builtins import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
 from .builtins import path_functions as _path
@@ -48,22 +49,44 @@ class Traced:
 def trace_payoff(
     function: FunctionType, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool = False
 ) -> Traced:
+    try:
+        return _trace_until_settled(function, arguments, fixed_lengths, replaying)
+    except CompileError as error:
+        drop_own_frames(error)
+        raise
+
+
+def _trace_until_settled(
+    function: FunctionType, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool
+) -> Traced:
     hints = Hints()
     for _ in range(_MOST_RESTARTS):
         current = Trace(Reads(function, arguments), hints, fixed_lengths, replaying)
         try:
             with current.activated():
-                return _attempt(current, function)
+                traced = _attempt(current, function)
+            if not current.next_hints:
+                return traced
         except Restart:
-            continue
-        except RecursionError:
-            raise LimitError(describe(f"{function.__name__} {TOO_DEEP}", current.site)) from None
-        except BadInput as bad:
-            raise bad.args[0] from None
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # An operand that no rule foresaw, or a failure in something that the payoff reads.
-            raise CompileError(describe(f"This cannot be compiled: {error!r}", current.site)) from error
+            pass
+        except Exception as error:
+            if not current.next_hints:  # otherwise it may come only of a size that was not yet a constant
+                _raise_for_user(error, function, current.site)
+        hints = current.next_hints or hints
     raise LimitError(f"{function.__name__} has too many arrays and lists whose sizes depend on each other")
+
+
+def _raise_for_user(error: Exception, function: FunctionType, site: Site | None) -> NoReturn:
+    if isinstance(error, RecursionError):
+        raise LimitError(describe(f"{function.__name__} {TOO_DEEP}", site)) from None
+    if isinstance(error, BadInput):
+        raise error.args[0].with_traceback(None) from None
+    if isinstance(error, NablaError | MemoryError | Warning):
+        raise error
+    if any(frame.f_code is Reads.step.__code__ for frame, _ in walk_tb(error.__traceback__)):
+        raise CompileError(describe(f"Reading this raised {error!r}", site)) from error
+    problem = f"it should have compiled this line or said why it cannot, and raised {error!r}"
+    raise InternalError(describe(problem, site)) from error
 
 
 def _attempt(current: Trace, function: FunctionType) -> Traced:

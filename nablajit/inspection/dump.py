@@ -11,15 +11,16 @@ from pathlib import Path
 from ..errors import DeviceError, warn
 from ..frontend.tracer import Traced
 from ..runtime.compiling.build import Build
+from ..runtime.compiling.program import Program
 from ..runtime.engine.dry_run import dry_run
-from ..runtime.engine.program import Job, Program
+from ..runtime.engine.request import Request
 from .inspection import Inspection
 
 _SUFFIXES = {"llvm": "ll", "cuda": "cu", "c": "cl", "gas": "s", "text": "txt"}
 
 
-def dump(folder: str, traced: Traced, program: Program, build: Build, job: Job) -> None:
-    used, stored_bytes = dry_run(program, job)
+def dump(folder: str, traced: Traced, program: Program, build: Build, request: Request) -> None:
+    used, stored_bytes = dry_run(program, request)
     inspection = Inspection(traced, program, build, stored_bytes if used.recipe == build.recipe else None)
 
     def suffix(language: str) -> str:

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..api.call import Call
 from ..errors import CompileError, DeviceError
 from ..frontend.tracer import Traced
 from ..lazy import lazy
+from ..passes.plan import Each
 from ..runtime.compiling.build import Build
+from ..runtime.compiling.program import Program
 from ..runtime.engine.dry_run import dry_run
-from ..runtime.engine.program import Program
 from ..runtime.target import Assembly
 from .listing import Listing, annotate, ir_listing
 from .statistics import describe_plan
-
-if TYPE_CHECKING:
-    from ..api.call import Call
 
 _PAGE_TARGETS = ("cpu-jit", "cuda", "opencl", "vulkan", "wgpu")  # rocm gets the text of cuda
 
 
 def inspect_call(call: Call) -> Inspection:
     call.require_known_greeks()
-    job = call.with_options(paths=call.options["paths"] or 1).job(once_if_certain=True)
+    request = call.with_options(paths=call.options["paths"] or 1, progress=False).request()
 
     def for_target(name: str, device: int) -> Inspection:
         program = call.specialisation.compiled(call.options, name, device, sampling=False).program
-        return Inspection(call.traced, program, *dry_run(program, job), for_target)
+        return Inspection(call.traced, program, *dry_run(program, request), for_target)
 
     program = call.compiled().program
     return for_target(program.target.name, program.device)
@@ -47,9 +46,9 @@ class Inspection:
         self._stored_bytes, self._for_target = stored_bytes, for_target
         self._functions = {
             "trace": [traced.function],
-            "simplify": [program.simplified],
-            **build.plan.stages,
-            "lower": [kernel.function for kernel in build.kernels],
+            "simplify": [program.blueprint.simplified],
+            **build.plan.draft.history,
+            "lower": [part.kernel.function for part in build.parts],
         }
         self.stages = list(self._functions)
 
@@ -74,7 +73,7 @@ class Inspection:
             assembly = self._assembly
         return {
             "target": self._program.target.name,
-            **describe_plan(self._program.simplified, self._build),
+            **describe_plan(self._program.blueprint.simplified, self._build),
             "stored_bytes_per_path": self._stored_bytes,
             "registers": assembly.registers,
             "spilled_bytes": assembly.spilled_bytes,
@@ -82,30 +81,36 @@ class Inspection:
 
     def html(self) -> str:
         """A page that needs nothing else, with the Python, the IR and each target's kernel side by side."""
-        from .page import make_page
+        from .page import View, make_page
 
         views = {self._program.target.name: self}
         for name in _PAGE_TARGETS:
             if self._for_target and name not in views:
                 with suppress(DeviceError, CompileError):
                     views[name] = self._for_target(name, 0)
-        return make_page(self._traced, views)
+        return make_page(
+            self._traced,
+            {
+                name: View({stage: each._ir(stage) for stage in each.stages}, each._source)
+                for name, each in views.items()
+            },
+        )
 
     def _ir(self, stage: str | None) -> Listing:
         if stage is not None and stage not in self._functions:
             raise ValueError(f"There is no stage {stage!r}. The stages are: {', '.join(self.stages)}")
-        inputs = {*self._build.recipe.inputs, *self._build.plan.inputs}
+        inputs = {*self._build.recipe.inputs, *self._build.plan.draft.inputs}
         return ir_listing(self._functions[stage or self.stages[-1]], inputs)
 
     @lazy
     def _source(self) -> Listing:
-        kernel = self._build.kernels[1]
+        kernel = self._build.part_for(Each.PATH).kernel
         return annotate(kernel.source, kernel.sites, self._program.target.language)
 
     @lazy
     def _assembly(self) -> Assembly:
-        path = self._build.parts[1]
-        return path.target.assemble(path.kernel, path.flavour)
+        path = self._build.part_for(Each.PATH)
+        return path.target.assemble(path.kernel, path.options)
 
     def __repr__(self) -> str:
         return f"<Inspection for {self._program.target.name}, with stages {', '.join(self.stages)}>"

@@ -8,7 +8,7 @@ from html import escape
 from importlib.resources import files
 from pathlib import PurePath
 from string import Template
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -18,8 +18,13 @@ from ..frontend.tracer import Traced
 from .highlighting import lexer_for
 from .listing import Listing, printable
 
-if TYPE_CHECKING:
-    from .inspection import Inspection
+
+class View(NamedTuple):
+    """What one target makes of a payoff."""
+
+    stages: Mapping[str, Listing]
+    kernel: Listing
+
 
 _MOST_COLOURED_LINES = 3000  # Pygments takes about a second for these
 
@@ -58,8 +63,8 @@ def _rows(listing: Listing, numbers: Mapping[tuple[str, int], int]) -> str:
     return "".join(f"<div{marks}>" + "\n".join(lines) + "\n</div>" for marks, lines in runs)
 
 
-def make_page(traced: Traced, views: Mapping[str, Inspection]) -> str:
-    """`views` has an inspection for each target. The first is shown at the start."""
+def make_page(traced: Traced, views: Mapping[str, View]) -> str:
+    """`views` has one for each target. The first is shown at the start."""
     numbers: dict[tuple[str, int], int] = {}
     python = _python_pane(traced, numbers)
     listings: dict[str, tuple[int, str]] = {}  # by text, since the targets share most stages
@@ -71,8 +76,8 @@ def make_page(traced: Traced, views: Mapping[str, Inspection]) -> str:
 
     targets = []
     for name, view in views.items():
-        stages = " ".join(f"{stage}:{stored(view._ir(stage))}" for stage in view.stages)
-        targets.append(f'<option data-stages="{stages}" data-kernel="{stored(view._source)}">{escape(name)}</option>')
+        stages = " ".join(f"{stage}:{stored(listing)}" for stage, listing in view.stages.items())
+        targets.append(f'<option data-stages="{stages}" data-kernel="{stored(view.kernel)}">{escape(name)}</option>')
     here = files(__package__)
     body = Template(here.joinpath("explorer.html").read_text(encoding="utf-8")).substitute(
         name=escape(traced.function.name),

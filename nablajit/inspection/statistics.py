@@ -12,6 +12,7 @@ from ..ir.site import Site
 from ..passes.analysis.activity import active_values
 from ..passes.analysis.invariance import written_buffers
 from ..passes.autodiff.tangent import MOST_DIRECTIONS, Span, find_spans
+from ..passes.plan import Each
 from ..runtime.compiling.build import Build
 from .listing import carriers, place_of
 
@@ -21,14 +22,14 @@ def count_nodes(function: Function) -> int:
 
 
 def describe_plan(simplified: Function, build: Build) -> dict[str, Any]:
-    setup = build.plan.setup
+    setup = build.part_for(Each.ROW).find_function()
     active = carriers(simplified, build.recipe.inputs)
     return {
         "nodes": count_nodes(simplified),
         "active_nodes": sum(not active.isdisjoint(results_of(each)) for each in walk(simplified.body)),
         "setup_nodes": count_nodes(setup),
-        "kernel_nodes": count_nodes(build.kernels[1].function),
-        "moved_to_setup": list(_moved(*build.plan.stages["split"])),
+        "kernel_nodes": count_nodes(build.part_for(Each.PATH).kernel.function),
+        "moved_to_setup": list(_moved(*build.plan.draft.history["split"])),
         "loops": list(_loops(build)),
     }
 
@@ -62,11 +63,11 @@ def _moved(setup: Function, path: Function) -> Iterator[dict[str, Any]]:
 
 
 def _loops(build: Build) -> Iterator[dict[str, Any]]:
-    plan = build.plan
-    path = (plan.stages.get("narrow") or plan.stages["split"])[1]
-    active = active_values(path, plan.inputs)
-    spans = {each: span for span in find_spans(path, plan.inputs) for each in walk(path.body[span.start : span.stop])}
-    for loop in walk(plan.setup.body):
+    draft = build.plan.draft
+    setup, path = draft.history.get("narrow") or draft.history["split"]
+    active = active_values(path, draft.inputs)
+    spans = {each: span for span in find_spans(path, draft.inputs) for each in walk(path.body[span.start : span.stop])}
+    for loop in walk(setup.body):
         if isinstance(loop, Loop) and loop.site and (loop.carried or written_buffers([loop])):
             yield _where(loop.site) | {"strategy": "setup", "reason": "It depends on no draw, so it runs once."}
     for loop in walk(path.body):
@@ -79,7 +80,8 @@ def _loops(build: Build) -> Iterator[dict[str, Any]]:
 
 
 def _strategy(span: Span, build: Build) -> tuple[str, str]:
-    mode, worth = build.recipe.mode, build.plan.worth
+    mode = build.recipe.mode
+    most_cost = build.plan.draft.most_tangent_cost
     if mode != "auto":
         strategy, reason = mode, f'mode="{mode}" asks for it.'
     elif span.directions is None:
@@ -88,10 +90,10 @@ def _strategy(span: Span, build: Build) -> tuple[str, str]:
     elif math.isinf(span.cost):
         strategy, reason = "adjoint", "Tangents would have to pass through an array."
     else:
-        strategy = "tangent" if span.is_carried(worth) else "adjoint"
+        strategy = "tangent" if span.is_carried(most_cost) else "adjoint"
         reason = (
             f"Tangents by the {len(span.directions)} values that enter it take {span.cost:.2g} times the "
-            f"multiplications of an adjoint, and here they are worth up to {worth:g}."
+            f"multiplications of an adjoint, and here they are worth up to {most_cost:g}."
         )
     if strategy == "adjoint" and build.recipe.checkpoints:
         budget = build.profile.store_budget >> 10

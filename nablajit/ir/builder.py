@@ -22,6 +22,7 @@ from .nodes import (
     Merge,
     Operand,
     Space,
+    Statement,
     Type,
     Value,
     active_builder,
@@ -42,11 +43,20 @@ def as_value(operand: Operand, type: Type) -> Value:
 
 
 class Builder:
-    """Appends to `block`, giving each statement the position `site`. Passes override how they are made."""
+    """Appends statements to `block`. Passes override how they are made.
+
+    Each gets the builder's `site`, and each instruction its `continuous`.
+    """
 
     def __init__(self) -> None:
         self.block: Block = []
         self.site: Site | None = None
+        self.continuous = False
+
+    def stand_in_for(self, statement: Statement | None) -> None:
+        """Give what is appended from now on the site and attributes of a statement, or none."""
+        self.site = statement.site if statement else None
+        self.continuous = type(statement) is Instruction and statement.continuous
 
     @contextmanager
     def activated(self) -> Iterator[None]:
@@ -60,12 +70,12 @@ class Builder:
     @contextmanager
     def region(self, block: Block | None = None) -> Iterator[Block]:
         """Append to another block for a while: a new one, unless it is given."""
-        outer, site = self.block, self.site
+        outer = self.block, self.site, self.continuous
         self.block = [] if block is None else block
         try:
             yield self.block
         finally:
-            self.block, self.site = outer, site
+            self.block, self.site, self.continuous = outer
 
     def emit(self, op: Op, *operands: Operand, type: Type | None = None) -> Value:
         """Apply an op that has a result. A Python number takes the type of the operands beside it."""
@@ -86,7 +96,7 @@ class Builder:
 
     def make(self, op: Op, operands: tuple[Value, ...], type: Type) -> Value:
         """Append an instruction whose operands and type are settled."""
-        instruction = Instruction(op, operands, None, self.site)
+        instruction = Instruction(op, operands, None, self.site, None, self.continuous)
         instruction.result = result = Value(type, "", instruction)
         self.block.append(instruction)
         return result
@@ -100,6 +110,12 @@ class Builder:
         buffer.definition = Instruction(ops.ALLOCATE, (), buffer, self.site)
         self.block.append(buffer.definition)
         return buffer
+
+    def allocate_like(self, buffer: Buffer, type: Type | None = None, widening: int = 1) -> Buffer:
+        """Allocate a copy of a local buffer, which keeps its name and its role."""
+        copy = self.allocate(type or buffer.type, buffer.length, buffer.name, widening * buffer.width)
+        copy.role = buffer.role
+        return copy
 
     def store(self, buffer: Buffer, index: Operand, value: Operand) -> None:
         self.perform(ops.STORE, (buffer, as_value(index, INT), as_value(value, buffer.type)))

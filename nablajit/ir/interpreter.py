@@ -147,7 +147,7 @@ class Interpreter:
     def load(self, space: Space, mask: Any, memory: Any, index: Any) -> Any:
         if index.ndim and mask is not None:
             index = np.where(mask, index, 0)
-        if space is Space.INPUT:
+        if space in (Space.INPUT, Space.OWN):
             return memory[index]
         if space is Space.SUM:
             return memory[index, self.batches]
@@ -164,7 +164,7 @@ class Interpreter:
         if space is Space.SUM:
             np.add.at(memory, (index, self.batches[lanes]), value.astype(np.float64))
         elif space is Space.OWN:
-            memory[index] += value
+            memory[index] = memory[index] + value if instruction.op is ops.ADD_AT else value
         elif space is Space.OUTPUT:
             memory[lanes, index] = value
         else:

@@ -24,11 +24,6 @@ BATCHES = 256
 
 MOST_WHILE_TRIPS = 1_000_000  # the count of a `while` loop
 
-# Starts the name of the buffer that sums a parameter's adjoints.
-DERIVATIVE = "d."
-# Ends the name of a buffer in which the forward sweep keeps values for the reverse sweep.
-STORED = ".stored"
-
 # Arithmetic on values appends to this builder, so that derivative rules and expansions read as formulas.
 active_builder: ContextVar[Builder] = ContextVar("active_builder")
 
@@ -63,7 +58,17 @@ class Space(Enum):
     INPUT = "input"  # read-only, and the same for every path
     OUTPUT = "output"  # each element is stored once by each path
     SUM = "sum"  # added to by every path of a batch, in fp64
-    OWN = "own"  # added to like a sum, but each element by one path alone, so it needs no batches
+    OWN = "own"  # shared by all paths, of which one alone writes each element. A later stage can read it.
+
+
+class Role(Enum):
+    """What a buffer holds, where that changes how it is kept."""
+
+    __hash__ = object.__hash__
+
+    PLAIN = "plain"
+    TAPE = "tape"  # values for the reverse pass: written once, read once, and counted against a budget
+    DERIVATIVE = "derivative"  # the sums of a parameter's adjoints, of which short runs may be added in fp32
 
 
 def _operator(name: str, swap: bool = False) -> Any:
@@ -148,16 +153,25 @@ class Length(Value):
     __slots__ = ()
 
 
+class Capacity(Value):
+    """A parameter that counts the trips for which a tape has room. The runtime raises it on demand."""
+
+    __slots__ = ()
+
+
 class Buffer(Value):
     """`length * width` elements of `type`. `length` is a constant or a parameter, so it is known at launch."""
 
-    __slots__ = ("length", "space", "width")
+    __slots__ = ("length", "role", "space", "width")
 
-    def __init__(self, type: Type, name: str, space: Space, length: Value, width: int = 1) -> None:
+    def __init__(
+        self, type: Type, name: str, space: Space, length: Value, width: int = 1, role: Role = Role.PLAIN
+    ) -> None:
         super().__init__(type, name)
         self.space = space
         self.length = length
         self.width = width
+        self.role = role
 
     @property
     def static_size(self) -> int | None:
@@ -166,13 +180,17 @@ class Buffer(Value):
 
 @dataclass(eq=False, slots=True)
 class Instruction:
-    """One op applied to operands. `fault` is set on checks alone."""
+    """One op applied to operands. `fault` is set on checks alone.
+
+    If it is a decision, `continuous` says that the payoff does not jump there, as inside an interpolation.
+    """
 
     op: Op
     operands: tuple[Value, ...]
     result: Value | None = None
     site: Site | None = None
     fault: Fault | None = None
+    continuous: bool = False
 
     @property
     def buffer(self) -> Buffer:

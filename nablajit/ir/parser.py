@@ -18,12 +18,15 @@ from .nodes import (
     WORD,
     Block,
     Buffer,
+    Capacity,
     Carried,
     Function,
     If,
     Instruction,
+    Length,
     Loop,
     Merge,
+    Role,
     Space,
     Statement,
     Type,
@@ -31,11 +34,12 @@ from .nodes import (
     constant,
 )
 from .op import OPS
-from .site import Fault, StoreFull
+from .site import Fault, TapeFull, tape_full
 from .verifier import InvalidIR, verify
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[-+%\w.\']+|\S')
-_EXCEPTIONS = {**vars(builtins), **{kind.__name__: kind for kind in (NablaError, NumericalError, StoreFull)}}
+_OWN_EXCEPTIONS = {kind.__name__: kind for kind in (NablaError, NumericalError, TapeFull)}
+_EXCEPTIONS = {**vars(builtins), **_OWN_EXCEPTIONS, "StoreFull": TapeFull}  # the last is its older name
 Item = TypeVar("Item")
 
 
@@ -52,6 +56,11 @@ def parse(text: str) -> list[Function]:
     except (KeyError, ValueError, OverflowError) as error:
         raise parser.error(f"unexpected {error}") from None
     return found
+
+
+def fault_named(exception: str, text: str) -> Fault:
+    """The fault of one of Python's or nablajit's exceptions. `text` is its message, or the capacity of a tape."""
+    return tape_full(text) if _EXCEPTIONS[exception] is TapeFull else Fault(_EXCEPTIONS[exception], text)
 
 
 class _Parser:
@@ -100,13 +109,15 @@ class _Parser:
         word = self.take()
         if word not in {space.value for space in Space}:
             self.accept("*")
-            return self.define(token, Value(Type(word)))
+            kind = Length if self.accept("length") else Capacity if self.accept("capacity") else Value
+            return self.define(token, kind(Type(word)))
         type = Type(self.take())
         self.take("[")
         length, width = self.operand(), int(self.take()) if self.accept("*") else 1
         self.take("]")
         self.accept("*")
-        return self.define(token, Buffer(type, "", Space(word), length, width))
+        role = next((each for each in Role if self.accept(each.value)), Role.PLAIN)
+        return self.define(token, Buffer(type, "", Space(word), length, width, role))
 
     def operand(self) -> Value:
         token = self.take()
@@ -153,8 +164,8 @@ class _Parser:
             return If(condition, then, otherwise, [Merge(*ends) for ends in zip(results, first, second, strict=True)])
         op = OPS[word]
         operands = () if op.signature.startswith(">") else tuple(self.several(self.operand))
-        fault = Fault(_EXCEPTIONS[self.take()], json.loads(self.take())) if word == "check" else None
-        return Instruction(op, operands, results[0] if results else None, None, fault)
+        fault = fault_named(self.take(), json.loads(self.take())) if word == "check" else None
+        return Instruction(op, operands, results[0] if results else None, None, fault, self.accept("continuous"))
 
     def loop(self, results: list[Value]) -> Loop:
         index = self.define(self.take(), Value(INT))

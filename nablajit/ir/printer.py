@@ -7,7 +7,24 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable
 
-from .nodes import BOOL, F32, TRUE, WORD, Block, Buffer, Constant, Function, If, Instruction, Loop, Value, results_of
+from .nodes import (
+    BOOL,
+    F32,
+    TRUE,
+    WORD,
+    Block,
+    Buffer,
+    Capacity,
+    Constant,
+    Function,
+    If,
+    Instruction,
+    Length,
+    Loop,
+    Role,
+    Value,
+    results_of,
+)
 from .site import Marks, Site
 
 
@@ -22,6 +39,18 @@ def format_function(function: Function, marks: Marks | None = None, starred: Con
 
 def _plain(name: str) -> str:
     return re.sub(r"[^\w.]+", "_", name)
+
+
+def _attributes_of(instruction: Instruction) -> str:
+    if fault := instruction.fault:
+        return f" {fault.exception.__name__} {json.dumps(fault.capacity or fault.message)}"
+    return " continuous" * instruction.continuous
+
+
+def _role_of(value: Value) -> str:
+    if isinstance(value, Buffer):
+        return "" if value.role is Role.PLAIN else f" {value.role.value}"
+    return " length" if isinstance(value, Length) else " capacity" if isinstance(value, Capacity) else ""
 
 
 class _Printer:
@@ -50,7 +79,7 @@ class _Printer:
         if isinstance(value, Buffer):
             size = self.name(value.length) + (f" * {value.width}" if value.width != 1 else "")
             kind = f"{value.space.value} {kind}[{size}]"
-        return f"{self.name(value)}: {kind}{'*' * (value in self.starred)}"
+        return f"{self.name(value)}: {kind}{'*' * (value in self.starred)}{_role_of(value)}"
 
     def mark(self, site: Site | None, indent: str) -> None:
         self.lines += [indent + line for line in self.marks.before(site)] if self.marks else []
@@ -61,8 +90,7 @@ class _Printer:
             results = ", ".join(map(self.declare, results_of(statement)))
             start = f"{indent}{results} = " if results else indent
             if isinstance(statement, Instruction):
-                fault = statement.fault
-                suffix = f" {fault.exception.__name__} {json.dumps(fault.message)}" if fault else ""
+                suffix = _attributes_of(statement)
                 self.lines.append(f"{start}{statement.op.name} {self.list(statement.operands)}".rstrip() + suffix)
             elif isinstance(statement, If):
                 self.add_if(statement, start, indent)

@@ -14,7 +14,7 @@ class Profile:
     native: Collection[tuple[str, Type]]
     # Tangents are carried through a loop if they take at most this many times an adjoint's multiplications.
     tangent_worth: float
-    # The reverse sweep computes an op again, and does not store it, if it costs no more than this.
+    # The reverse pass computes an op again, and does not store it, if it costs no more than this.
     recompute_cost: int
     # Whether loops read their draws from a ring of recent blocks, or are unrolled to whole blocks.
     draw_ring: bool
@@ -25,3 +25,5 @@ class Profile:
     expand_draws: bool = True
     # Without fp64, a work-group's sums are in fp32, and what must keep fp64 is emulated.
     fp64: bool = True
+    # Whether what one stage writes can stay on the device for the next: see `Target.device_outputs`.
+    keeps_outputs: bool = False

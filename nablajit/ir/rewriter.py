@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from . import ops
-from .builder import Builder
+from .builder import Builder, Trip
 from .nodes import Block, Buffer, Constant, Function, If, Instruction, Loop, Value, results_of
+from .verifier import InvalidIR
 
 
 class Rewriter(Builder):
@@ -35,13 +36,14 @@ class Rewriter(Builder):
 
     def visit_block(self, block: Block) -> None:
         for statement in block:
-            self.site = statement.site
+            self.stand_in_for(statement)
             if isinstance(statement, Instruction):
                 self.visit_instruction(statement)
             elif isinstance(statement, If):
                 self.visit_if(statement)
             else:
                 self.visit_loop(statement)
+        self.continuous = False
 
     def visit_instruction(self, instruction: Instruction) -> None:
         result = instruction.result
@@ -50,7 +52,7 @@ class Rewriter(Builder):
             self.perform(instruction.op, operands, instruction.fault)
         elif instruction.op is ops.ALLOCATE:
             assert isinstance(result, Buffer)
-            self.values[result] = self.allocate(result.type, result.length, result.name, result.width)
+            self.values[result] = self.allocate_like(result)
         else:
             self.values[result] = value = self.make(instruction.op, operands, result.type)
             if result.name and not value.name and value.definition:
@@ -67,16 +69,18 @@ class Rewriter(Builder):
 
     def visit_trip(self, loop: Loop, index: Value, state: Sequence[Value]) -> tuple[list[Value], Value]:
         """Copy one trip of a loop into the current block, and return its next values and `proceed`."""
+        rebuilt = index.definition
+        if isinstance(rebuilt, Loop) and index is rebuilt.index and rebuilt.descending != loop.descending:
+            raise InvalidIR("a loop was rebuilt to run in the other direction")
         self.bind([loop.index, *(carried.parameter for carried in loop.carried)], [index, *state])
         self.visit_block(loop.body)
         return self.get_all(carried.next for carried in loop.carried), self.get(loop.proceed)
 
+    def rebuild_loop(self, loop: Loop, initial: Sequence[Value], trip: Trip, count: Value | None = None) -> list[Value]:
+        """Append a loop that stands for `loop`, and so has its flags, with other carried values and another body."""
+        return self.loop(count or self.get(loop.count), initial, trip, loop.descending, loop.checkpointed)
+
     def visit_loop(self, loop: Loop) -> None:
-        results = self.loop(
-            self.get(loop.count),
-            self.get_all(carried.initial for carried in loop.carried),
-            lambda index, state: self.visit_trip(loop, index, state),
-            loop.descending,
-            loop.checkpointed,
-        )
+        initial = self.get_all(carried.initial for carried in loop.carried)
+        results = self.rebuild_loop(loop, initial, lambda index, state: self.visit_trip(loop, index, state))
         self.bind(results_of(loop), results)

@@ -16,13 +16,11 @@ class Site:
     text: str
     function: str
     caller: Site | None = None
-    # Set where a decision adds nothing to a Greek, as inside an interpolation.
-    continuous: bool = False
     # "tangent" or "reverse", on the statements that differentiate the line.
     derivative: str = ""
 
     def chain(self) -> list[Site]:
-        """Itself, then the calls that led to it."""
+        """This site, then the calls that led to it."""
         return [self, *(self.caller.chain() if self.caller else ())]
 
     def __str__(self) -> str:
@@ -63,10 +61,15 @@ class Fault:
 
     exception: type[BaseException]
     message: str
+    capacity: str = ""  # for `TapeFull`, the parameter that the runtime must raise
 
 
-class StoreFull(Exception):
-    """The fault of a reverse sweep's store. Its message names the capacity that the runtime must raise."""
+class TapeFull(Exception):
+    """A path has made more trips than its tape has room for."""
+
+
+def tape_full(capacity: str) -> Fault:
+    return Fault(TapeFull, "the tape is full", capacity)
 
 
 def describe(problem: str, site: Site | None, advice: str = "") -> str:

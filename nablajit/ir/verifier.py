@@ -28,8 +28,8 @@ from .nodes import (
 
 _ALLOWED = {"b": {BOOL}, "i": {INT}, "w": {WORD}, "r": {F32, F64}, "n": {INT, WORD, F32, F64}, "z": {BOOL, INT, WORD}}
 _SPACES = {
-    ops.LOAD: (Space.LOCAL, Space.INPUT, Space.SUM),
-    ops.STORE: (Space.LOCAL, Space.OUTPUT),
+    ops.LOAD: (Space.LOCAL, Space.INPUT, Space.SUM, Space.OWN),
+    ops.STORE: (Space.LOCAL, Space.OUTPUT, Space.OWN),
     ops.REMEMBER: (Space.LOCAL,),
     ops.ADD_AT: (Space.LOCAL, Space.SUM, Space.OWN),
 }
@@ -112,4 +112,5 @@ def _verify_instruction(instruction: Instruction, visible: set[Value]) -> None:
         _require(buffer.space in _SPACES[op], f"{op.name} cannot be used on {buffer.space.value} memory")
         # Reals are converted on their way in and out of memory that the host owns.
         converts = buffer.space is not Space.LOCAL and element.is_real and buffer.type.is_real
+        converts |= buffer.space is Space.INPUT and (buffer.type, element) == (F64, WORD)  # by halves
         _require(element is buffer.type or converts, f"{op.name} does not match its buffer's type")

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..api.arguments import dotted, leaves
 from ..api.call import Call
-from ..api.result import Run
+from ..api.result import Estimates
 from ..errors import DeviceError
 from ..frontend.outputs import Leaf, Several
 from ..passes.analysis.decisions import path_decisions
-from ..runtime.engine.program import Failure
+from ..runtime.engine.failure import Failure
 from ..runtime.target import Device
 from .check import PYTHON, TARGETS, Check, worst
 
@@ -36,9 +36,9 @@ def _flat(result: Any, outputs: Leaf | Several) -> list[float]:
 
 def against_python(call: Call, outputs: Sequence[str]) -> Check:
     call = _on_reference(call, _PYTHON_PATHS)
-    job = call.job(once_if_certain=True)
-    found, expected = call.compiled(sampling=True).ready(job).sample(job), []
-    paths = range(job.first_path, job.first_path + job.paths)
+    found = call.sample(once_if_certain=True)
+    expected = []
+    paths = range(call.options["first_path"], call.options["first_path"] + len(found))
     for path in paths:
         try:
             with np.errstate(all="ignore"):
@@ -47,22 +47,22 @@ def against_python(call: Call, outputs: Sequence[str]) -> Check:
             return Check(PYTHON, f"path {path}", "failed", note=f"Plain Python raises {error!r}, and `cpu` does not.")
     subjects = [f"{output} on path {path}" for path in paths for output in outputs]
     allowed = _TOLERANCES["fp64"] * np.maximum(np.abs(expected).max(axis=0), 1)
-    return worst(PYTHON, subjects, found, expected, allowed, 0, f"the worst of {job.paths} paths")
+    return worst(PYTHON, subjects, found, expected, allowed, 0, f"the worst of {len(paths)} paths")
 
 
 def against_reference(call: Call, devices: Sequence[Device], outputs: Sequence[str]) -> Iterator[Check]:
-    expected = _on_reference(call, _REFERENCE_PATHS).run()
+    expected = _on_reference(call, _REFERENCE_PATHS).estimate()
     for device in devices:
         if device.target != "cpu":
             yield from _compare_device(call, expected, device, outputs)
 
 
-def _compare_device(call: Call, expected: Run, device: Device, outputs: Sequence[str]) -> Iterator[Check]:
+def _compare_device(call: Call, expected: Estimates, device: Device, outputs: Sequence[str]) -> Iterator[Check]:
     precision = call.options["precision"] if device.fp64 else "fp32"
     where, tolerance, rough = f"{device.id} {precision}", _TOLERANCES[precision], precision == "fp32"
     other = _on_reference(call, _REFERENCE_PATHS).with_options(target=device.id, precision=precision)
     try:
-        found = other.run()
+        found = other.estimate()
     except (DeviceError, Failure) as error:
         yield Check(TARGETS, where, "failed", note=str(other.explained(error) if isinstance(error, Failure) else error))
         return
@@ -72,7 +72,7 @@ def _compare_device(call: Call, expected: Run, device: Device, outputs: Sequence
         allowed = tolerance * np.maximum(abs(expected), 1) + slack * errors
         return worst(TARGETS, [f"{where}: {each}" for each in subjects], found, expected, allowed, errors, note)
 
-    flips = rough and bool(path_decisions(call.specialisation.simplified))
+    flips = rough and bool(path_decisions(call.specialisation.blueprint.simplified))
     yield compare(
         [*outputs], found.values, expected.values, expected.errors, _FLIPPED * flips, f"{found.paths:,} paths"
     )
@@ -84,7 +84,7 @@ def _compare_device(call: Call, expected: Run, device: Device, outputs: Sequence
             for index in np.ndindex(source.shape)
         ]
         numbers = [
-            np.concatenate([run.derivatives(error, source) for source in sources])
-            for run, error in ((found, 0), (expected, 0), (expected, 1))
+            np.concatenate([estimates.derivatives(error, source).ravel() for source in sources])
+            for estimates, error in ((found, False), (expected, False), (expected, True))
         ]
         yield compare(subjects, numbers[0], numbers[1], numbers[2], rough, f"the worst of {len(subjects):,}")

@@ -7,44 +7,39 @@ payoff it is far smaller than the Greek's own, and a derivative that is out by o
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..api.arguments import Input, dotted
 from ..api.call import Call
-from ..api.gammas import first_step
 from ..ir import ops
-from ..ir.nodes import BATCHES, instructions
+from ..ir.nodes import instructions
 from ..passes.analysis.decisions import jumps
-from ..passes.autodiff.adjoint import derivative_name
-from ..passes.staging.totals import VALUES
-from ..runtime.engine.program import Failure, Job
-from ..runtime.engine.totals import Totals
-from ..runtime.launch import Floats
+from ..runtime.engine.failure import Failure
+from ..runtime.engine.hooks import features_of
+from ..runtime.engine.request import Table
+from ..runtime.engine.run import run
+from ..runtime.engine.sums import Sums
+from ..runtime.features.gammas.steps import surveyed_step
+from ..runtime.features.jumps.feature import surveyor_of_values
+from ..runtime.launch import Arguments, Floats
 from .check import BUMPS, Check, worst
 
 _MOST_ERRORS = 5
-_MOST_ELEMENTS, _DIRECTIONS = 6, 4  # a larger array is bumped as a whole, in random directions
+_MOST_ELEMENTS = 6  # a larger array is bumped as a whole, in random directions
+_DIRECTIONS = 4
 _SHORT_STEP = 2.0**-17
 _ROUNDING = 2e-7  # of a Greek. It counts as part of the standard error.
 _JUMP_BIAS = 0.005  # of a Greek: the estimate's, and what extrapolation leaves of the bump's
 _RULE_BIAS = 0.03  # of a Greek, which holds a fitted exercise rule fixed where a bump fits it again
-_EPSILON = float(np.finfo(np.float64).eps)
+_VALUE_ROUNDING = 200 * float(np.finfo(np.float64).eps)  # of a path's value, after a few hundred steps
 
 
-@dataclass
-class _Estimate:
-    """A mean for each output, with its sums by batch, which may be out by the same amount on each path."""
-
-    means: Floats
-    sums: Floats
-
-    def __sub__(self, other: _Estimate) -> _Estimate:
-        return _Estimate(self.means - other.means, self.sums - other.sums)
-
-    def __mul__(self, factor: float) -> _Estimate:
-        return _Estimate(self.means * factor, self.sums * factor)
+def _combined(*terms: tuple[float, Sums]) -> Sums:
+    """A weighted sum of the values of some runs on the same draws."""
+    weights, runs = zip(*terms)
+    return Sums.stacked(runs).combined(np.array([weights]))
 
 
 class _Bumper:
@@ -55,34 +50,26 @@ class _Bumper:
         if not program.target.devices()[program.device].fp64:
             call = call.with_options(target="cpu-jit")
         self.call = call = call.with_options(precision="fp64")
-        self.job, self.compiled = call.job(once_if_certain=True), call.compiled()
-        (self.totals,) = self.compiled.total([self.job]).totals
-        self.pricer = call.with_options(greeks=False).compiled().ready(self.job)
-        self.centre = self.values(self.job)
+        self.request = call.request()
+        self.arguments = self.request.table.row(0)
+        self.program = call.compiled().program
+        self.pricer = call.with_options(greeks=False).compiled().program
+        self.greeks = run(self.program, self.request).sums
+        self.centre = self.values(self.arguments)
 
-    def values(self, job: Job) -> _Estimate:
-        totals = self.pricer.total(job)
-        return _Estimate(totals.values, totals.part(totals.launch.sums, VALUES, totals.outputs))
+    def values(self, arguments: Arguments) -> Sums:
+        return run(self.pricer, replace(self.request, table=Table(arguments))).sums.values_alone()
 
-    def error(self, estimate: _Estimate) -> Floats:
-        return np.nan_to_num(self.totals.standard_errors(estimate.sums, estimate.sums.sum(axis=1) / self.job.paths))
+    def moved(self, parameter: str, change: Floats) -> Arguments:
+        return {**self.arguments, parameter: self.arguments[parameter] + change}
 
-    def moved(self, parameter: str, change: Floats) -> Job:
-        numbers = self.job.arguments[parameter] + change
-        return replace(
-            self.job, arguments={**self.job.arguments, parameter: numbers if np.ndim(numbers) else float(numbers)}
-        )
-
-    def greek(self, parameter: str, direction: Floats) -> _Estimate:
-        sums = _batch_sums(self.totals, parameter, direction, parameter in self.compiled.program.recipe.per_path)
-        return _Estimate(sums.sum(axis=1) / self.job.paths, sums)
-
-    def slope(self, parameter: str, direction: Floats, step: float) -> _Estimate:
+    def slope(self, parameter: str, direction: Floats, step: float) -> Sums:
         """The difference to one side."""
-        return (self.values(self.moved(parameter, step * direction)) - self.centre) * (1 / step)
+        change = _combined((1, self.values(self.moved(parameter, step * direction))), (-1, self.centre))
+        return _combined((1 / step, change))
 
-    def difference(self, parameter: str, direction: Floats, step: float) -> tuple[_Estimate, Floats]:
-        """Of second order; and half the gap between the slopes on the two sides, of which a Greek may be either."""
+    def difference(self, parameter: str, direction: Floats, step: float) -> tuple[Sums, Floats]:
+        """A difference of second order; and half the gap between its two slopes, of which a Greek may be either."""
         sides = {}
         for side in (step, -step):
             try:
@@ -91,25 +78,29 @@ class _Bumper:
                 if side < 0 and not sides:
                     raise
         (side, near), *rest = sides.items()
-        gap = near - (rest[0][1] if rest else self.slope(parameter, direction, 2 * side))
-        return near - gap * (0.5 if rest else -1), abs(gap.means) / 2
+        gap = _combined((1, near), (-1, rest[0][1] if rest else self.slope(parameter, direction, 2 * side)))
+        return _combined((1, near), (-0.5 if rest else 1, gap)), abs(gap.values[0]) / 2
 
     def compare(self, subjects: list[str], parameter: str, direction: Floats, size: float) -> Check:
-        function, greek = self.call.specialisation.simplified, self.greek(parameter, direction)
-        exercises = self.call.traced.exercises
-        if exercises or jumps(function, {parameter}):
-            survey = self.call.specialisation.survey_of_values(self.compiled)
-            step = first_step(survey(self.job), lambda step: survey(self.moved(parameter, step * direction)), size)
+        function = self.program.blueprint.simplified
+        greek = self.greeks.slope_along(parameter, direction)
+        found = greek.values[0]
+        is_fitted = any(feature.is_fitted for feature in features_of(self.program))
+        if is_fitted or jumps(function, {parameter}):
+            survey = surveyor_of_values(self.program, self.request).survey
+            step = surveyed_step(
+                survey(self.arguments), lambda step: survey(self.moved(parameter, step * direction)), size
+            )
             long, bump = (self.difference(parameter, direction, each)[0] for each in (step, step / 2))
-            slack = abs((long - bump).means) + (_RULE_BIAS if exercises else _JUMP_BIAS) * abs(greek.means)
+            slack = abs(long.values[0] - bump.values[0]) + (_RULE_BIAS if is_fitted else _JUMP_BIAS) * abs(found)
         else:
             step = _SHORT_STEP * size
             bump, slack = self.difference(parameter, direction, step)
-        typical = abs(self.centre.means) + self.error(self.centre) * self.job.paths**0.5
-        rounding = _ROUNDING * abs(greek.means) + 200 * _EPSILON * typical / step
-        error = self.error(greek - bump) + rounding
+        typical = abs(self.centre.values[0]) + np.nan_to_num(self.centre.errors[0]) * self.request.paths**0.5
+        rounding = _ROUNDING * abs(found) + _VALUE_ROUNDING * typical / step
+        error = np.nan_to_num(_combined((1, greek), (-1, bump)).errors[0]) + rounding
         allowed = _MOST_ERRORS * error + slack
-        check = worst(BUMPS, subjects, greek.means, bump.means, allowed, error, f"step {step:.2g}")
+        check = worst(BUMPS, subjects, found, bump.values[0], allowed, error, f"step {step:.2g}")
         stopped = any(each.op is ops.STOP_GRADIENT for each in instructions(function.body))
         if check.outcome == "failed" and (stopped or self.call.options["pathwise"]):
             cause = "stop_gradient" if stopped else "pathwise=True"
@@ -117,21 +108,8 @@ class _Bumper:
         return check
 
 
-def _batch_sums(totals: Totals, parameter: str, direction: Floats, per_path: bool) -> Floats:
-    """Of the derivative in a direction: [output, batch]."""
-    name, outputs, sums = derivative_name(parameter), totals.outputs, np.zeros((totals.outputs, BATCHES))
-    if name not in totals.launch.inputs.places:
-        return sums
-    if not per_path:
-        own = totals.part(totals.launch.sums, name, outputs * direction.size).reshape(outputs, -1, BATCHES)
-        return direction.ravel() @ own
-    own = totals.part(totals.launch.outputs, name, outputs * direction.size).reshape(outputs, len(direction), -1)
-    np.add.at(sums.T, np.arange(len(direction)) % BATCHES, np.vecdot(own, direction.reshape(len(direction), -1)).T)
-    return sums
-
-
 def _directions(numbers: Floats) -> Iterator[tuple[str, Floats, float]]:
-    """Each with its label, and the size of the input along it."""
+    """Yield each direction in which to bump an input, with its label, and the size of the input along it."""
     telling = abs(numbers[np.isfinite(numbers) & (numbers != 0)])
     typical = float(np.median(telling)) if telling.size else 1.0
     sizes = np.where(np.isfinite(numbers), np.where(numbers != 0, abs(numbers), typical), 0)

@@ -32,31 +32,31 @@ def validate(call: Call) -> Report:
     call = call.with_options(paths=paths, gammas=None)
     with warnings.catch_warnings(record=True) as caught, call:
         warnings.simplefilter("always", NablaWarning)
-        run = call.run()
+        estimates = call.estimate()
         warned = [str(each.message) for each in caught if each.category is NablaWarning]
         # From here on, every input is on the host.
-        call = call.with_options(target=run.device)
+        call = call.with_options(target=estimates.device)
         call.parameters = on_host(call.parameters)
         outputs, (devices, unusable) = list(_output_names(call.traced.outputs, ())), survey_targets()
         checks = [
             against_python(call, outputs),
             *against_reference(call, devices, outputs),
-            *against_bumps(call, list(leaves(run.inputs)), outputs),
+            *against_bumps(call, list(leaves(estimates.inputs)), outputs),
         ]
     versions = {"Python": platform.python_version(), "platform": platform.platform()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     facts: dict[str, Any] = {
-        "payoff": call.payoff.__name__,
+        "payoff": call.name,
         "file": call.traced.sources[0].file,
         "time": time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime()),
         "inputs": {name: _summary(each) for name, each in call.arguments.items()},
-        "options": {name: getattr(run, name) for name in ("device", "precision", "paths", "seed")}
+        "options": {name: getattr(estimates, name) for name in ("device", "precision", "paths", "seed")}
         | {name: call.options[name] for name in ("first_path", "sampler", "mode", "pathwise", "strict")},
         "values": [
             {"output": name, "value": value, "stderr": error}
-            for name, value, error in zip(outputs, run.values.tolist(), run.errors.tolist())
+            for name, value, error in zip(outputs, estimates.values.tolist(), estimates.errors.tolist())
         ],
         "warnings": [each for each in warned if "reference interpreter" not in each],
         "devices": [asdict(each) for each in devices],

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -34,6 +33,7 @@ from ...ir.nodes import (
 )
 from ...ir.op import match
 from ...ir.rewriter import Rewriter
+from ..registry import ir_pass
 from .decisions import COMPARISONS, ROUNDINGS, is_whole, path_decisions
 from .invariance import written_buffers
 
@@ -53,9 +53,10 @@ _LOGIC: dict[Any, Any] = {ops.AND: lambda a, b: a * b, ops.OR: lambda a, b: a + 
 _ZERO_AT_ZERO = (ops.SQRT, ops.ABS, ops.COPYSIGN, functions.EXPM1, functions.LOG1P, functions.SIN, functions.TANH)
 
 
+@ir_pass
 def mark_continuous(function: Function) -> Function:
-    """Set `Site.continuous` on each decision that is proved so."""
-    candidates = [each for each in path_decisions(function) if not (each.site and each.site.continuous)]
+    """Set `Instruction.continuous` on each decision that is proved so."""
+    candidates = [each for each in path_decisions(function) if not each.continuous]
     candidates = candidates[: _MOST_WORK // max(sum(1 for _ in walk(function.body)), 1)]
     if not candidates:
         return function
@@ -69,8 +70,7 @@ class _Marker(Rewriter):
         self.proved = proved
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        if instruction in self.proved and self.site:
-            self.site = replace(self.site, continuous=True)
+        self.continuous |= instruction in self.proved
         super().visit_instruction(instruction)
 
 

@@ -69,5 +69,5 @@ def jumps(function: Function, inputs: Collection[str]) -> list[Instruction]:
     """The decisions and Poisson counts that a differentiated input moves, unless they are known to be continuous."""
     moved = smooth_flow(function.body).downstream(value for value in function.parameters if value.name in inputs)
     counts = [instruction for instruction in instructions(function.body) if instruction.op is ops.COUNT]
-    found = [decision for decision in path_decisions(function) if not (decision.site and decision.site.continuous)]
+    found = [decision for decision in path_decisions(function) if not decision.continuous]
     return [decision for decision in (*found, *counts) if not moved.isdisjoint(deciding_operands(decision))]

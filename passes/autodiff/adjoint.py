@@ -1,7 +1,7 @@
 """Reverse-mode differentiation, as a transformation from IR to IR.
 
-The function is copied, and a reverse sweep is appended in which the adjoint of an `if` is an `if`, and
-that of a loop a descending loop. The sweep reads no buffer that the forward sweep changes: `tape.py`
+The function is copied, and a reverse pass is appended in which the adjoint of an `if` is an `if`, and
+that of a loop a descending loop. It reads no buffer that the forward pass changes: `tape.py`
 keeps whatever it needs. So it can be repeated, once for each output.
 """
 
@@ -15,7 +15,6 @@ from ...ir import ops
 from ...ir.builder import Builder
 from ...ir.dataflow import Node
 from ...ir.nodes import (
-    DERIVATIVE,
     F64,
     INT,
     TRUE,
@@ -25,6 +24,7 @@ from ...ir.nodes import (
     If,
     Instruction,
     Loop,
+    Role,
     Space,
     Statement,
     Value,
@@ -39,67 +39,70 @@ from ...ir.op import Gate
 from ...ir.rewriter import Rewriter
 from ...ir.site import derivative_of
 from ..analysis.activity import active_values
+from ..registry import ir_pass
 from .chain_rule import ChainRule, add
 from .tape import Scope, Tape
 
-# The adjoint of one element of an output buffer in one sweep: from the buffer, the index and the sweep's number.
+# The adjoint of one element of an output buffer in one reverse pass: from the buffer, the index and its number.
 Seed: TypeAlias = Callable[[Buffer, Value, Value], Value]
 
 
 def derivative_name(name: str) -> str:
-    return DERIVATIVE + name
+    return f"d.{name}"
 
 
-def derivative_buffer(parameter: Value, sweeps: int, space: Space = Space.SUM) -> Buffer:
-    """The sums of a parameter's adjoints, indexed [sweep, element]."""
+def derivative_buffer(parameter: Value, outputs: int, space: Space = Space.SUM) -> Buffer:
+    """The sums of a parameter's adjoints, indexed [output, element]."""
     length = parameter.length if isinstance(parameter, Buffer) else constant(1, INT)
-    return Buffer(F64, derivative_name(parameter.name), space, length, sweeps)
+    return Buffer(F64, derivative_name(parameter.name), space, length, outputs, Role.DERIVATIVE)
 
 
+@ir_pass
 def add_adjoint(
     function: Function,
     inputs: Collection[str],
     rule: ChainRule,
-    sweeps: int = 1,
+    outputs: int = 1,
     recompute_cost: int = 2,
     seed: Seed | None = None,
+    seed_buffers: Iterable[Buffer] = (),
     per_path: Collection[str] = (),
 ) -> Function:
     """Make a function also add its derivatives with respect to `inputs` to their `derivative_buffer`s.
 
-    Without a `seed`, sweep k differentiates element k of the output. `per_path` names the arrays
-    of which no two paths read the same element.
+    Without a `seed`, reverse pass k differentiates element k of the output. The `seed_buffers` that a seed reads
+    become parameters. `per_path` names the arrays of which no two paths read the same element.
     """
     forward = Rewriter().run(function)
     active = active_values(forward, inputs)
     sources = [parameter for parameter in forward.parameters if parameter in active and parameter.name in inputs]
     totals = {
-        source: derivative_buffer(source, sweeps, Space.OWN if source.name in per_path else Space.SUM)
+        source: derivative_buffer(source, outputs, Space.OWN if source.name in per_path else Space.SUM)
         for source in sources
     }
     builder = Builder()
     tape = Tape(builder, recompute_cost)
 
-    def one_hot(_: Buffer, index: Value, sweep: Value) -> Value:
-        return ops.SELECT(ops.EQ(index, sweep), 1.0, 0.0, type=rule.real)
+    def one_hot(_: Buffer, index: Value, number: Value) -> Value:
+        return ops.SELECT(ops.EQ(index, number), 1.0, 0.0, type=rule.real)
 
-    def run_sweep(number: Value) -> None:
-        sweep = _Sweep(tape, rule, active, totals, seed or one_hot, number)
-        sweep.reverse(Scope(forward.body, builder.block))
+    def reverse_output(number: Value) -> None:
+        reversal = _Reversal(tape, rule, active, totals, seed or one_hot, number)
+        reversal.reverse(Scope(forward.body, builder.block))
         for source in sources:
-            if source in sweep.adjoints:
-                builder.site = None
-                sweep.add_to_total(source, constant(0, INT), sweep.adjoints[source])
+            if source in reversal.adjoints:
+                builder.stand_in_for(None)
+                reversal.add_to_total(source, constant(0, INT), reversal.adjoints[source])
 
     with builder.activated():
-        builder.repeat(sweeps, run_sweep) if sweeps != 1 else run_sweep(constant(0, INT))
+        builder.repeat(outputs, reverse_output) if outputs != 1 else reverse_output(constant(0, INT))
     for statement in walk(builder.block):
         statement.site = derivative_of(statement.site, "reverse")
-    parameters = [*forward.parameters, *tape.capacities, *totals.values()]
+    parameters = [*forward.parameters, *tape.capacities, *totals.values(), *seed_buffers]
     return Function(function.name, parameters, [*tape.allocations, *forward.body, *builder.block])
 
 
-class _Sweep:
+class _Reversal:
     def __init__(
         self, tape: Tape, rule: ChainRule, active: set[Node], totals: dict[Value, Buffer], seed: Seed, number: Value
     ) -> None:
@@ -132,13 +135,13 @@ class _Sweep:
 
     def add_to_total(self, source: Value, index: Value, adjoint: Value) -> None:
         total = self.totals[source]
-        if self.rule.careful:
+        if self.rule.guards_zeros:
             self.builder.check(ops.FINITE(adjoint), NumericalError, "a Greek is not finite")
         self.builder.add_at(total, self.number * total.length + index, adjoint)
 
     def reverse(self, scope: Scope) -> None:
         for statement in scope.forward[::-1]:
-            self.builder.site = statement.site
+            self.builder.stand_in_for(statement)
             if isinstance(statement, Instruction):
                 self.reverse_instruction(statement, scope)
             elif self.has_effect(statement):
@@ -166,7 +169,7 @@ class _Sweep:
         for position, operand in enumerate(instruction.operands):
             if operand not in self.active:
                 continue
-            # The slope is made in the forward sweep, so that the tape can choose to store it or its parts.
+            # The slope is made in the forward pass, so that the tape can choose to store it or its parts.
             with self.builder.region() as statements:
                 slope = self.rule.partial(instruction, position)
             scope.forward += statements

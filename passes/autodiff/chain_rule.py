@@ -15,12 +15,12 @@ class ChainRule:
     """Derivatives have type `real`, and None stands for a derivative known to be zero.
 
     A product of zero and infinity, or of zero and NaN, is NaN. That cannot vanish from a total, so the
-    runtime sees it and runs again with `careful` set, where a zero on either side wins. Every
+    runtime sees it and runs again with `guards_zeros` set, where a zero on either side wins. Every
     derivative that was finite keeps its bits, and other payoffs pay nothing.
     """
 
     real: Type
-    careful: bool = False
+    guards_zeros: bool = False
 
     @property
     def zero(self) -> Value:
@@ -44,7 +44,7 @@ class ChainRule:
             arms = (derivative, self.zero) if slope.when else (self.zero, derivative)
             return add(total, ops.SELECT(slope.condition, *arms))
         product = derivative * slope if total is None else ops.FMA(derivative, slope, total)
-        if not self.careful or (isinstance(slope, Constant) and 0 < abs(slope.number) < float("inf")):
+        if not self.guards_zeros or (isinstance(slope, Constant) and 0 < abs(slope.number) < float("inf")):
             return product
         return ops.SELECT(ops.EQ(derivative, 0.0) | ops.EQ(slope, 0.0), total or self.zero, product)
 

@@ -10,10 +10,12 @@ from ...ir.nodes import F32, INT, Buffer, Function, Loop, Space, Value, body_inp
 from ...ir.rewriter import Rewriter
 from ..analysis.activity import active_values
 from ..analysis.invariance import written_buffers
+from ..registry import ir_pass
 
 SHORTEST_SEGMENT = 32
 
 
+@ir_pass
 def add_checkpoints(function: Function, inputs: Collection[str]) -> Function:
     return _Segmenter(active_values(function, inputs)).run(function)
 

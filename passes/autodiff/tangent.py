@@ -35,6 +35,7 @@ from ...ir.site import derivative_of, describe
 from ..analysis.activity import active_values, smooth_flow
 from ..analysis.invariance import written_buffers
 from ..optimise.fold import Folder
+from ..registry import ir_pass
 from .chain_rule import ChainRule, add
 
 MOST_DIRECTIONS = 64
@@ -54,8 +55,8 @@ class Span:
     reach: defaultdict[Node, list[Direction]]
     cost: float
 
-    def is_carried(self, worth: float | None) -> bool:
-        return self.directions is not None and (worth is None or self.cost <= worth)
+    def is_carried(self, most_cost: float | None) -> bool:
+        return self.directions is not None and (most_cost is None or self.cost <= most_cost)
 
 
 def find_spans(function: Function, inputs: Collection[str]) -> Iterator[Span]:
@@ -67,20 +68,21 @@ def find_spans(function: Function, inputs: Collection[str]) -> Iterator[Span]:
         yield Span(start, stop, directions, reach, _relative_cost(block, reach))
 
 
+@ir_pass
 def carry_tangents(
-    function: Function, inputs: Collection[str], rule: ChainRule, worth: float | None = None
+    function: Function, inputs: Collection[str], rule: ChainRule, most_cost: float | None = None
 ) -> Function:
-    """With `worth`, only where the tangents take at most that many times the multiplications of an adjoint."""
+    """With `most_cost`, only where the tangents take at most that many times the multiplications of an adjoint."""
     rewriter = _Tangents(rule)
     done = 0
     with rewriter.activated():
         for span in find_spans(function, inputs):
             block = function.body[span.start : span.stop]
-            if span.is_carried(worth):
+            if span.is_carried(most_cost):
                 rewriter.visit_block(function.body[done : span.start])
                 rewriter.visit_span(block, span.directions or [], span.reach)
                 done = span.stop
-            elif worth is None:
+            elif most_cost is None:
                 raise _too_many(block)
         rewriter.visit_block(function.body[done:])
     return Function(function.name, function.parameters, rewriter.block)
@@ -271,6 +273,6 @@ class _Tangents(Folder):
             return [*following, *self.gather([carried.next for carried in loop.carried], slots)], proceed
 
         initial = [carried.initial for carried in loop.carried]
-        ends = self.loop(self.get(loop.count), [*self.get_all(initial), *self.gather(initial, slots)], trip)
+        ends = self.rebuild_loop(loop, [*self.get_all(initial), *self.gather(initial, slots)], trip)
         self.bind(results, ends[:own])
         self.scatter(results, slots, ends[own:])

@@ -1,4 +1,4 @@
-"""How the reverse sweep gets a value of the forward sweep: from a store, or by computing it again."""
+"""How the reverse pass gets a value of the forward pass: from a store, or by computing it again."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from ...ir import ops
 from ...ir.builder import Builder
 from ...ir.nodes import (
     INT,
-    STORED,
     TRUE,
     Block,
     Buffer,
+    Capacity,
     Carried,
     Constant,
     Instruction,
     Loop,
+    Role,
     Space,
     Type,
     Value,
@@ -23,10 +24,8 @@ from ...ir.nodes import (
     literal,
     results_of,
 )
-from ...ir.site import StoreFull
+from ...ir.site import tape_full
 
-# A parameter with this prefix is the number of trips that a store has room for. The runtime raises it on demand.
-CAPACITY = "capacity."
 _DEEPEST_RECOMPUTATION = 24
 _LONGEST_STATIC_EXIT = 4096
 ZERO, ONE = constant(0, INT), constant(1, INT)
@@ -34,9 +33,9 @@ ZERO, ONE = constant(0, INT), constant(1, INT)
 
 @dataclass(eq=False)
 class Scope:
-    """A block of the forward sweep, and the block of the reverse sweep that undoes it.
+    """A block of the forward pass, and the block of the reverse pass that undoes it.
 
-    A scope with no parent is still in view of the reverse sweep. Each run of any other scope has its own
+    A scope with no parent is still in view of the reverse pass. Each run of any other scope has its own
     `position` in the stores, which is below `capacity`.
     """
 
@@ -54,7 +53,7 @@ class Scope:
 
 
 class Tape:
-    """Adds stores to the forward sweep as the reverse sweep asks for values.
+    """Adds stores to the forward pass as the reverse pass asks for values.
 
     Ops that cost up to `recompute_cost` are computed again, if that stores no more than their result would.
     """
@@ -75,13 +74,19 @@ class Tape:
         with self.builder.region(self.allocations):
             return self.builder.allocate(type, length, name, width)
 
+    def allocate_tape(self, value: Value, scope: Scope, width: int = 1) -> Buffer:
+        """Allocate room for what a value is at each position of a scope."""
+        tape = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}.stored", width)
+        tape.role = Role.TAPE
+        return tape
+
     def open_arm(self, parent: Scope, forward: Block) -> Scope:
         scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, shared=parent.shared)
         self.adopt(scope, forward)
         return scope
 
     def count_trips(self, parent: Scope, loop: Loop) -> Value:
-        """The number of trips that a loop made, as a value of the forward sweep."""
+        """The number of trips that a loop made, as a value of the forward pass."""
         if loop.proceed is TRUE:
             return loop.count
         with self.builder.region(loop.body):
@@ -101,7 +106,7 @@ class Tape:
         if count is not None and outer is not None and 0 < count * outer < 2**30:
             capacity: Value = constant(count * outer, INT)
         else:
-            capacity = Value(INT, f"{CAPACITY}{len(self.capacities)}")
+            capacity = Capacity(INT, f"capacity.{len(self.capacities)}")
             self.capacities.append(capacity)
         scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, recalled={loop.index: index})
         scope.start = ZERO if outer == 1 else start
@@ -139,21 +144,22 @@ class Tape:
             return
         scope.bounded = True
         loop, parent = scope.loop, scope.parent
+        full = tape_full(scope.capacity.name)
         with self.builder.region() as check:
             if loop and parent and loop.proceed is TRUE and scope.start:  # once for all its trips
-                self.builder.check(loop.count <= scope.capacity - scope.start, StoreFull, scope.capacity.name)
+                self.builder.perform(ops.CHECK, (loop.count <= scope.capacity - scope.start,), full)
                 at = parent.forward.index(loop)
                 parent.forward[at:at] = check
                 return
-            self.builder.check(scope.position < scope.capacity, StoreFull, scope.capacity.name)
+            self.builder.perform(ops.CHECK, (scope.position < scope.capacity,), full)
         _insert_opening(scope, check)
 
     def snapshot(self, buffer: Buffer, copy: Buffer, scope: Scope) -> None:
-        """Give `copy`, in the reverse sweep, what `buffer` held at the start of a loop's trip."""
+        """Give `copy`, in the reverse pass, what `buffer` held at the start of a loop's trip."""
         builder, size = self.builder, buffer.static_size
         assert size is not None
         self.require_room(scope)
-        store = self.allocate(buffer.type, scope.capacity, f"{buffer.name}{STORED}", size)
+        store = self.allocate_tape(buffer, scope, size)
         with builder.region() as saving:
             builder.repeat(
                 size, lambda index: builder.store(store, scope.position * size + index, ops.LOAD(buffer, index))
@@ -163,7 +169,7 @@ class Tape:
         builder.repeat(size, lambda index: builder.store(copy, index, ops.LOAD(store, start + index)))
 
     def recall(self, value: Value, depth: int = 0) -> Value:
-        """The reverse sweep's copy of a forward value."""
+        """The reverse pass's copy of a forward value."""
         scope = self.homes.get(value)
         if scope is None:
             return value
@@ -175,12 +181,12 @@ class Tape:
 
     def restore(self, value: Value, scope: Scope, depth: int) -> Value:
         definition = value.definition
-        self.builder.site = definition.site if definition else None
+        self.builder.stand_in_for(definition)
         if isinstance(definition, Instruction) and self.to_store(value, scope, {}, depth)[0] != {value}:
             operands = tuple(self.recall(operand, depth + 1) for operand in definition.operands)
             return self.builder.make(definition.op, operands, value.type)
         self.require_room(scope)
-        store = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}{STORED}")
+        store = self.allocate_tape(value, scope)
         with self.builder.region(scope.forward):
             self.builder.perform(ops.REMEMBER if scope.shared else ops.STORE, (store, scope.position, value))
         return ops.LOAD(store, self.recall(scope.position))

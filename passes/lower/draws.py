@@ -15,14 +15,15 @@ from ...ir.maths import sampling
 from ...ir.nodes import INT, Block, Buffer, Function, Instruction, Type, Value, blocks_of, instructions, results_of
 from ..optimise.fold import Folder
 from ..optimise.induction import ONE, Terms, linear_terms, total_of
+from ..registry import ir_pass
 
-_LONGEST_RUN = 64
-_LONGEST_INLINE_RUN = 8
-_REPLAYED_BLOCKS = 256
+_LONGEST_STRETCH = 64
+_LONGEST_INLINE_STRETCH = 8
+_RERUN_BLOCKS = 256
 
 
 @dataclass
-class _Run:
+class _Stretch:
     """Draws of one kind in one block, with consecutive numbers."""
 
     draws: list[Instruction]
@@ -32,48 +33,49 @@ class _Run:
         return (len(self.draws) + 6) // 4
 
 
+@ir_pass
 def expand_draws(function: Function, prefer_ring: bool) -> Function:
     """With `prefer_ring`, loops always use the ring: on a CPU, one copy of the generator beats several."""
     changing = varying(function)
-    runs: list[_Run] = []
+    stretches: list[_Stretch] = []
 
     def plan(block: Block, repeated: bool) -> None:
-        for run in _runs(block):
-            number = run.draws[0].operands[0]
-            wanted = repeated or len(run.draws) > _LONGEST_INLINE_RUN
+        for stretch in _stretches(block):
+            number = stretch.draws[0].operands[0]
+            wanted = repeated or len(stretch.draws) > _LONGEST_INLINE_STRETCH
             if wanted and number not in changing and (prefer_ring or not _is_aligned(linear_terms(number))):
-                runs.append(run)
+                stretches.append(stretch)
         for statement in block:
             for inner in blocks_of(statement):
                 plan(inner, repeated or len(blocks_of(statement)) == 1)
 
     plan(function.body, False)
-    # A line that draws in two parts of a function is being replayed, and can find its draws still in the ring.
+    # A line that draws in two parts of a function is being rerun, and can find its draws still in the ring.
     parts = [{each.site for each in instructions([part]) if each.op in ops.DRAWS} for part in function.body]
-    replays = prefer_ring and sum(map(len, parts)) > len(set().union(*parts))
-    return _DrawExpander(runs, _REPLAYED_BLOCKS if replays else 1).run(function)
+    is_rerun = prefer_ring and sum(map(len, parts)) > len(set().union(*parts))
+    return _DrawExpander(stretches, _RERUN_BLOCKS if is_rerun else 1).run(function)
 
 
 def _is_aligned(terms: Terms) -> bool:
     return all(multiple % 4 == 0 for term, multiple in terms.items() if term is not ONE)
 
 
-def _runs(block: Block) -> list[_Run]:
+def _stretches(block: Block) -> list[_Stretch]:
     families: defaultdict[object, list[tuple[int, Instruction]]] = defaultdict(list)
     for draw in block:
         if isinstance(draw, Instruction) and draw.op in ops.DRAWS:
             terms = dict(linear_terms(draw.operands[0]))
             offset = terms.pop(ONE, 0)
             families[draw.op, frozenset(terms.items())].append((offset, draw))
-    runs: list[_Run] = []
+    stretches: list[_Stretch] = []
     for family in families.values():
         expected = None
         for offset, draw in sorted(family, key=lambda pair: pair[0]):
-            if offset != expected or len(runs[-1].draws) == _LONGEST_RUN:
-                runs.append(_Run([]))
-            runs[-1].draws.append(draw)
+            if offset != expected or len(stretches[-1].draws) == _LONGEST_STRETCH:
+                stretches.append(_Stretch([]))
+            stretches[-1].draws.append(draw)
             expected = offset + 1
-    return runs
+    return stretches
 
 
 def _block_of_draws(kind: int, block: Value, type: Type) -> list[Value]:
@@ -93,16 +95,16 @@ def _single_draw(kind: int, number: Value, type: Type) -> Value:
 
 
 class _DrawExpander(Folder):
-    def __init__(self, runs: list[_Run], fewest_blocks: int) -> None:
+    def __init__(self, stretches: list[_Stretch], fewest_blocks: int) -> None:
         super().__init__()
-        self.runs = {draw: run for run in runs for draw in run.draws}
-        self.ring_blocks = 1 << (max([fewest_blocks, *(run.blocks for run in runs)]) - 1).bit_length()
+        self.stretches = {draw: stretch for stretch in stretches for draw in stretch.draws}
+        self.ring_blocks = 1 << (max([fewest_blocks, *(stretch.blocks for stretch in stretches)]) - 1).bit_length()
         self.rings: dict[int, tuple[Buffer, Buffer]] = {}
         with self.activated():
-            for run in runs:
-                kind = ops.DRAWS.index(run.draws[0].op)
+            for stretch in stretches:
+                kind = ops.DRAWS.index(stretch.draws[0].op)
                 if kind not in self.rings:
-                    ring = self.allocate(results_of(run.draws[0])[0].type, 4 * self.ring_blocks, "draws")
+                    ring = self.allocate(results_of(stretch.draws[0])[0].type, 4 * self.ring_blocks, "draws")
                     self.rings[kind] = ring, self.allocate(INT, self.ring_blocks, "blocks")
                     self.fill(self.rings[kind][1], self.ring_blocks, -1)
 
@@ -118,18 +120,18 @@ class _DrawExpander(Folder):
             super().visit_instruction(instruction)
             return
         kind, terms = ops.DRAWS.index(instruction.op), linear_terms(instruction.operands[0])
-        if instruction in self.runs:
+        if instruction in self.stretches:
             if result not in self.values:
-                self.read_ring(kind, self.runs[instruction])
+                self.read_ring(kind, self.stretches[instruction])
         elif _is_aligned(terms):
             block = self.number_of({term: multiple // 4 for term, multiple in terms.items()})
             self.bind([result], [_block_of_draws(kind, block, result.type)[terms.get(ONE, 0) % 4]])
         else:
             self.bind([result], [_single_draw(kind, self.get(instruction.operands[0]), result.type)])
 
-    def read_ring(self, kind: int, run: _Run) -> None:
+    def read_ring(self, kind: int, stretch: _Stretch) -> None:
         ring, held = self.rings[kind]
-        first = self.number_of(linear_terms(run.draws[0].operands[0]))
+        first = self.number_of(linear_terms(stretch.draws[0].operands[0]))
 
         def require(step: Value) -> None:
             block = (first >> 2) + step
@@ -143,6 +145,6 @@ class _DrawExpander(Folder):
 
             self.branch(ops.NE(ops.LOAD(held, slot), block), refill)
 
-        self.repeat(((first + (len(run.draws) - 1)) >> 2) - (first >> 2) + 1, require)
-        for offset, draw in enumerate(run.draws):
+        self.repeat(((first + (len(stretch.draws) - 1)) >> 2) - (first >> 2) + 1, require)
+        for offset, draw in enumerate(stretch.draws):
             self.bind(results_of(draw), [ops.LOAD(ring, (first + offset) & 4 * self.ring_blocks - 1)])

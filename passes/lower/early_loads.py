@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from ...ir import ops
 from ...ir.dataflow import Flow
-from ...ir.nodes import STORED, Block, Function, Instruction, Value, results_of
+from ...ir.nodes import Block, Function, Instruction, Role, Value, results_of
 from ...ir.rewriter import Rewriter
 from ..analysis.invariance import written_buffers
+from ..registry import ir_pass
 
 _MOST_LOADS = 8  # each holds a register until it is used
 
 
+@ir_pass
 def load_early(function: Function) -> Function:
     return _Reorderer().run(function)
 
@@ -25,7 +27,7 @@ class _Reorderer(Rewriter):
         for statement in block:
             if not isinstance(statement, Instruction) or not late.isdisjoint(statement.operands):
                 late.update(results_of(statement))
-            elif statement.op is ops.LOAD and statement.buffer.name.endswith(STORED) and len(loads) < _MOST_LOADS:
+            elif statement.op is ops.LOAD and statement.buffer.role is Role.TAPE and len(loads) < _MOST_LOADS:
                 loads.append(statement)
                 late.update(results_of(statement))
             elif not statement.op.pure:

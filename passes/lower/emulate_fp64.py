@@ -32,6 +32,7 @@ from ...ir.nodes import (
 )
 from ...ir.op import Op
 from ..optimise.fold import Folder
+from ..registry import ir_pass
 
 _EMULATED: dict[Op, Callable[..., Bits | Value]] = {
     ops.ADD: soft.add,
@@ -55,6 +56,7 @@ _EMULATED: dict[Op, Callable[..., Bits | Value]] = {
 }
 
 
+@ir_pass
 def emulate_fp64(function: Function) -> Function:
     emulator = _Emulator()
     parameters = list(function.parameters)
@@ -101,7 +103,7 @@ class _Emulator(Folder):
         if not any(isinstance(each, Bits) for each in operands) and not (result and result.type is F64):
             super().visit_instruction(instruction)
         elif isinstance(result, Buffer):
-            self.values[result] = self.allocate(WORD, result.length, result.name, 2 * result.width)
+            self.values[result] = self.allocate_like(result, WORD, widening=2)
         elif result is None:
             buffer, index, number = operands
             if buffer.space is Space.LOCAL:
@@ -142,4 +144,4 @@ class _Emulator(Folder):
             return self.words(carried.next for carried in loop.carried), self.get(loop.proceed)
 
         initial = self.words(carried.initial for carried in loop.carried)
-        self.bind_words(results_of(loop), self.loop(self.get(loop.count), initial, trip, loop.descending))
+        self.bind_words(results_of(loop), self.rebuild_loop(loop, initial, trip))

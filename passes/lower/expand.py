@@ -7,8 +7,10 @@ from collections.abc import Collection
 from ...ir.nodes import Constant, Function, Type, Value
 from ...ir.op import Op
 from ..optimise.fold import Folder
+from ..registry import ir_pass
 
 
+@ir_pass
 def expand_ops(function: Function, native: Collection[tuple[str, Type]]) -> Function:
     """`native` lists the ops to keep although they have an expansion, by name and first operand's type."""
     return _Expander(native).run(function)

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from ...ir import ops
 from ...ir.nodes import Function, If, Instruction, Value
 from ..optimise.fold import Folder
+from ..registry import ir_pass
 
 _MOST_COST = 16
 
 
+@ir_pass
 def flatten_branches(function: Function) -> Function:
     return _Flattener().run(function)
 

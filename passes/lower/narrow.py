@@ -10,8 +10,10 @@ from ...ir.nodes import F32, F64, Buffer, Function, If, Instruction, Loop, Space
 from ...ir.op import match
 from ..analysis.decisions import decisions
 from ..optimise.fold import Folder
+from ..registry import ir_pass
 
 
+@ir_pass
 def narrow_to_fp32(function: Function) -> Function:
     random = random_values(function)
     exact = [decision.result for decision in decisions(function) if random.isdisjoint(decision.operands)]
@@ -41,7 +43,7 @@ class _Narrower(Folder):
     def visit_instruction(self, instruction: Instruction) -> None:
         result, operands = instruction.result, self.get_all(instruction.operands)
         if isinstance(result, Buffer):
-            self.values[result] = self.allocate(self.type_of(result), result.length, result.name, result.width)
+            self.values[result] = self.allocate_like(result, self.type_of(result))
         elif result is None:
             if instruction.op in ops.WRITES and instruction.buffer.space is Space.LOCAL:
                 operands[2] = self.convert(operands[2], operands[0].type)
@@ -67,4 +69,4 @@ class _Narrower(Folder):
             return self.converted(following, types), proceed
 
         initial = self.converted(self.get_all(carried.initial for carried in loop.carried), types)
-        self.bind(results_of(loop), self.loop(self.get(loop.count), initial, trip))
+        self.bind(results_of(loop), self.rebuild_loop(loop, initial, trip))

@@ -9,10 +9,12 @@ from ...ir import ops
 from ...ir.nodes import FALSE, INT, TRUE, Function, Instruction, Loop, Value, constant, instructions, results_of, walk
 from ..optimise.fold import Folder
 from ..optimise.induction import ONE, linear_terms
+from ..registry import ir_pass
 
 _MOST_STATEMENTS = 2000
 
 
+@ir_pass
 def unroll_draw_loops(function: Function) -> Function:
     return _DrawUnroller().run(function)
 
@@ -64,14 +66,14 @@ class _DrawUnroller(Folder):
         def remainder(proceed: Value, state: list[Value]) -> list[Value]:
             rest = ops.SELECT(proceed, count & factor - 1, constant(0, INT))
             first = rounds * factor
-            return self.loop(
-                rest, state, lambda index, state: self.visit_trip(loop, first + index, state), loop.descending
+            return self.rebuild_loop(
+                loop, state, lambda index, state: self.visit_trip(loop, first + index, state), rest
             )
 
         state = self.get_all(carried.initial for carried in loop.carried)
         if loop.descending:
-            state = self.loop(rounds, [TRUE, *remainder(TRUE, state)], whole_round, descending=True)[1:]
+            state = self.rebuild_loop(loop, [TRUE, *remainder(TRUE, state)], whole_round, rounds)[1:]
         else:
-            proceed, *state = self.loop(rounds, [TRUE, *state], whole_round)
+            proceed, *state = self.rebuild_loop(loop, [TRUE, *state], whole_round, rounds)
             state = remainder(TRUE if loop.proceed is TRUE else proceed, state)
         self.bind(results_of(loop), state)

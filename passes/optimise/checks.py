@@ -32,6 +32,7 @@ from ...ir.nodes import (
 )
 from ...ir.op import Op, match
 from ...ir.rewriter import Rewriter
+from ..registry import ir_pass
 from .dead_code import keep_only
 from .fold import Folder
 from .induction import ONE, linear_terms
@@ -46,7 +47,7 @@ def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
     return checks, keep_only(function, flow.upstream(checks)).body
 
 
-def index_wraps(function: Function) -> dict[Value, Value]:
+def negative_index_fixes(function: Function) -> dict[Value, Value]:
     """The indexes that come from a draw and count from the end if negative, each with what it was before that.
 
     A path may use the latter instead, as its check then fails wherever the two differ.
@@ -66,12 +67,12 @@ def index_wraps(function: Function) -> dict[Value, Value]:
     return found
 
 
-class Truster(Folder):
+class CheckFolder(Folder):
     """Simplifies what follows a check, and drops those that are `made` elsewhere. After it, no load may move."""
 
-    def __init__(self, made: Collection[Instruction], unwrapped: Mapping[Value, Value]) -> None:
+    def __init__(self, made: Collection[Instruction], unfixed: Mapping[Value, Value]) -> None:
         super().__init__()
-        self.made, self.unwrapped = made, unwrapped
+        self.made, self.unfixed = made, unfixed
         self.counts: list[Value] = []  # of the enclosing loops, so positive
 
     def has_passed(self, condition: Value | None) -> bool:
@@ -80,8 +81,8 @@ class Truster(Folder):
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction in self.made:
             self.available[ops.CHECK, tuple(self.get_all(instruction.operands))] = TRUE
-        elif instruction.result and instruction.result in self.unwrapped:
-            self.values[instruction.result] = self.get(self.unwrapped[instruction.result])
+        elif instruction.result and instruction.result in self.unfixed:
+            self.values[instruction.result] = self.get(self.unfixed[instruction.result])
         else:
             super().visit_instruction(instruction)
             if instruction.op is ops.CHECK and (index := match(self.get(instruction.operands[0]), ops.WITHIN)):
@@ -123,6 +124,7 @@ class Truster(Folder):
         return value
 
 
+@ir_pass
 def group_checks(function: Function) -> Function:
     """Checks with only arithmetic between them share one branch."""
     return _Grouper().run(function)

@@ -8,14 +8,16 @@ from contextlib import contextmanager
 
 from ...ir import ops
 from ...ir.builder import Builder, Trip
-from ...ir.nodes import TRUE, Block, Buffer, Constant, Function, Operand, Space, Type, Value
+from ...ir.nodes import TRUE, Block, Buffer, Constant, Function, Instruction, Operand, Space, Type, Value
 from ...ir.op import Op
 from ...ir.rewriter import Rewriter
 from ...ir.site import Fault
+from ..registry import ir_pass
 
 COMMUTATIVE = {ops.ADD, ops.MUL, ops.EQ, ops.NE, ops.AND, ops.OR, ops.XOR, ops.ORDERED, ops.ADD_FITS, ops.MUL_FITS}
 
 
+@ir_pass
 def share_subexpressions(function: Function) -> Function:
     return Sharer().run(function)
 
@@ -53,6 +55,8 @@ class Sharer(Rewriter):
         value = self.available.get(key)
         if value is None:
             value = self.available[key] = super().make(op, operands, type)
+        elif not self.continuous and isinstance(value.definition, Instruction):
+            value.definition.continuous = False  # the payoff may jump at this use of it
         return value
 
     def perform(self, op: Op, operands: tuple[Value, ...], fault: Fault | None = None) -> None:

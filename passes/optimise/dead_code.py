@@ -8,12 +8,18 @@ from ...ir import ops
 from ...ir.dataflow import Flow, Node
 from ...ir.nodes import Function, If, Instruction, Loop, Space, instructions
 from ...ir.rewriter import Rewriter
+from ..registry import ir_pass
 
 
+@ir_pass
 def remove_dead_code(function: Function) -> Function:
+    return keep_only(function, live_nodes(function))
+
+
+def live_nodes(function: Function) -> set[Node]:
     checks = [instruction for instruction in instructions(function.body) if instruction.op is ops.CHECK]
     results = function.buffers(Space.OUTPUT, Space.SUM, Space.OWN)
-    return keep_only(function, Flow(function.body, control=True).upstream([*checks, *results]))
+    return Flow(function.body, control=True).upstream([*checks, *results])
 
 
 def keep_only(function: Function, live: set[Node]) -> Function:

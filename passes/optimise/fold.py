@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...ir import intervals, ops
 from ...ir.builder import Arm, Trip, as_value
 from ...ir.nodes import BOOL, FALSE, INT, TRUE, Constant, Function, If, Loop, Operand, Type, Value, constant, literal
 from ...ir.op import Op, match
 from ...ir.site import Fault
+from ..registry import ir_pass
 from .algebra import RULES
 from .common_subexpressions import COMMUTATIVE, Sharer
 
@@ -16,6 +18,7 @@ _CHECKED = {fits: op for op, fits in ops.FITS.items()}
 _RANGED = {*_CHECKED, ops.LT, ops.LE, ops.EQ, ops.NE, ops.WITHIN, ops.MIN, ops.MAX, ops.ABS, ops.FLOOR_DIVIDE}
 
 
+@ir_pass
 def fold(function: Function) -> Function:
     return Folder().run(function)
 
@@ -112,5 +115,4 @@ class Folder(Sharer):
                 self.values[carried.parameter] = self.values[carried.result] = self.get(carried.initial)
             else:
                 changing.append(carried)
-        flags = loop.proceed, loop.descending, loop.checkpointed
-        super().visit_loop(Loop(loop.count, loop.index, loop.body, changing, *flags, loop.site))
+        super().visit_loop(replace(loop, carried=changing))

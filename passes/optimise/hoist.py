@@ -9,8 +9,10 @@ from ...ir.builder import Trip
 from ...ir.nodes import Block, Function, Instruction, Loop, Operand, Statement, Value, constant, results_of
 from ...ir.rewriter import Rewriter
 from ..analysis.invariance import invariant_statements
+from ..registry import ir_pass
 
 
+@ir_pass
 def hoist_invariants(function: Function, move_loads: bool = True) -> Function:
     """Loads from the front end are safe anywhere. Those of an adjoint are not: pass `move_loads=False`."""
     return _Hoister(move_loads).run(function)
@@ -54,7 +56,7 @@ class _Hoister(Rewriter):
 
 def _copy_guarded(copier: Rewriter, statement: Statement, count: Value) -> None:
     """Copy a statement so that it has no effect if its loop makes no trips."""
-    copier.site = statement.site
+    copier.stand_in_for(statement)
     if isinstance(statement, Instruction) and statement.result:
         copier.visit_instruction(statement)
         return

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from ...ir import ops
 from ...ir.nodes import FALSE, INT, TRUE, Carried, Constant, Function, If, Instruction, Loop, Value, constant, walk
 from ...ir.op import match
+from ..registry import ir_pass
 from .fold import Folder
 
 # A sum of multiples of values. The constant term is a multiple of ONE.
@@ -20,6 +21,7 @@ Terms: TypeAlias = dict[Value, int]
 ONE = constant(1, INT)
 
 
+@ir_pass
 def solve_counters(function: Function) -> Function:
     """Returns `function` itself if it has no such counter."""
     steps = {carried: step for loop in walk(function.body) if isinstance(loop, Loop) for carried, step in _steps(loop)}
@@ -134,9 +136,7 @@ class _Solver(Folder):
 
         count = self.get(loop.count)
         initial = self.get_all(carried.initial for carried in kept)
-        self.bind(
-            (carried.result for carried in kept), self.loop(count, initial, trip, loop.descending, loop.checkpointed)
-        )
+        self.bind((carried.result for carried in kept), self.rebuild_loop(loop, initial, trip))
         if loop.proceed is TRUE:
             ends = [start + stride * ops.MAX(count, 0) for start, stride in zip(starts, strides)]
             self.bind((carried.result for carried in solved), ends)

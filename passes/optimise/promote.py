@@ -18,6 +18,7 @@ from ...ir.nodes import (
     instructions,
     literal,
 )
+from ..registry import ir_pass
 from .fold import Folder
 
 LARGEST_PROMOTED = 256
@@ -25,6 +26,7 @@ LARGEST_PROMOTED = 256
 Element = tuple[Buffer, int]
 
 
+@ir_pass
 def promote_buffers(function: Function) -> Function:
     """Returns `function` itself if it has no such buffer."""
     chosen: set[Value] = set()
@@ -94,6 +96,6 @@ class _Promoter(Folder):
             return [*following, *self.read(elements)], proceed
 
         initial = [*self.get_all(carried.initial for carried in loop.carried), *self.read(elements)]
-        results = self.loop(self.get(loop.count), initial, trip, loop.descending, loop.checkpointed)
+        results = self.rebuild_loop(loop, initial, trip)
         self.bind((carried.result for carried in loop.carried), results[:own])
         self.write(elements, results[own:])

@@ -12,11 +12,13 @@ from ...ir import ops
 from ...ir.dataflow import varying
 from ...ir.nodes import Function, Instruction, Value, constant, literal, looped_statements
 from ...ir.op import match
+from ..registry import ir_pass
 from .relax import Rounder
 
 _MOST_TERMS = 4
 
 
+@ir_pass
 def regroup(function: Function) -> Function:
     return _Regrouper(function).run(function)
 
@@ -66,7 +68,7 @@ class _Regrouper(Rounder):
         if literal(operands[1]) == 0:  # the zeros of a triangular matrix, and the start of a sum
             if op is ops.MUL and match(operands[0], ops.NORMAL):
                 return operands[1]
-            return self.get(operands[0]) if op is ops.ADD and operands[0] in self.continuous else None
+            return self.get(operands[0]) if op is ops.ADD and operands[0] in self.diffuse else None
         if instruction not in self.looped or not any(self.may_round(result, operand) for operand in operands):
             return None
         first, second = map(self.sum_of, operands)

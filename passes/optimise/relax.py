@@ -14,13 +14,16 @@ from ...ir.dataflow import Flow, random_values
 from ...ir.nodes import Block, Function, Instruction, Value, instructions, literal, operands_of, walk
 from ...ir.op import match
 from ..analysis.decisions import decisions
+from ..registry import ir_pass
 from .fold import Folder
 
-# These keep an operand's continuous distribution, or else are exact (a product with zero).
+# A value is diffuse if no one number has a positive probability. These keep an operand so, or else
+# are exact (a product with zero).
 _SPREADING = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FAST_DIV, ops.NEG, ops.FMA, functions.EXP}
 _ROOTS, _NEVER_NEGATIVE = {ops.SQRT, functions.POW}, {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
 
 
+@ir_pass
 def relax(function: Function, divisions_only: bool = False) -> Function:
     return _Relaxer(function, divisions_only).run(function)
 
@@ -31,7 +34,7 @@ class Rounder(Folder):
     def __init__(self, function: Function) -> None:
         super().__init__()
         self.random = random_values(function)
-        fragile = [each for each in decisions(function) if not (each.site and each.site.continuous)]
+        fragile = [each for each in decisions(function) if not each.continuous]
         fragile = [each for each in fragile if literal(each.operands[-1]) != 2**31]  # the check ahead of `int`
         flow = Flow(
             function.body, control=False, follows=lambda each, position: each.op is not ops.LINK or not position
@@ -41,11 +44,11 @@ class Rounder(Folder):
         flow = Flow(function.body, control=False, follows=lambda each, _: each.op not in _NEVER_NEGATIVE)
         self.deciding |= flow.upstream(each.operands[0] for each in instructions(function.body) if each.op in _ROOTS)
         self.uses = Counter(operand for statement in walk(function.body) for operand in operands_of(statement))
-        self.continuous: set[Value | None] = set()
+        self.diffuse: set[Value | None] = set()
         for instruction in instructions(function.body):
-            spreads = instruction.op in _SPREADING and not self.continuous.isdisjoint(instruction.operands)
+            spreads = instruction.op in _SPREADING and not self.diffuse.isdisjoint(instruction.operands)
             if spreads or instruction.op in ops.DRAWS:
-                self.continuous.add(instruction.result)
+                self.diffuse.add(instruction.result)
         self.neighbours: set[object] = set()
 
     def visit_block(self, block: Block) -> None:
@@ -54,7 +57,7 @@ class Rounder(Folder):
         self.neighbours = outer
 
     def may_round(self, result: Value, source: Value) -> bool:
-        return source in self.random and (result not in self.deciding or source in self.continuous)
+        return source in self.random and (result not in self.deciding or source in self.diffuse)
 
     def is_private(self, value: Value) -> bool:
         """Whether it is made in this block for one use alone."""

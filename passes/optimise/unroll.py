@@ -17,6 +17,7 @@ from ...ir.nodes import (
     results_of,
     walk,
 )
+from ..registry import ir_pass
 from .fold import Folder
 from .promote import LARGEST_PROMOTED
 
@@ -24,6 +25,7 @@ MOST_TRIPS = 16
 MOST_WORK = 1000
 
 
+@ir_pass
 def unroll_array_loops(function: Function) -> Function:
     """Returns `function` itself if it has no such loop."""
     chosen = {loop for loop in walk(function.body) if isinstance(loop, Loop) and _is_worthwhile(loop)}

@@ -25,13 +25,15 @@ from ...ir.nodes import (
 )
 from ...ir.op import OPS
 from ...ir.site import Fault, describe
+from ..registry import ir_pass
 
 MOST_STEPS = 250_000_000  # of one loop with those inside it. A step is a draw, or a trip that makes none.
 TOO_MANY_STEPS = Fault(NablaError, f"this loop, with those inside it, would make over {MOST_STEPS:,} steps on one path")
 MOST_LOCAL_ELEMENTS = 1 << 25
-MOST_SWEEPS = 1 << 14
+MOST_DIFFERENTIATED_OUTPUTS = 1 << 14
 
 
+@ir_pass
 def enforce_limits(function: Function) -> Function:
     """Adds its checks in place. Most depend on no draw, so set-up will make them."""
     local = local_buffers(function.body)

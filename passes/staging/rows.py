@@ -1,22 +1,23 @@
-"""Makes a plan's functions serve many scenarios in one launch.
+"""Makes a plan's functions serve many rows in one launch.
 
-Each parameter that differs between scenarios becomes a table with a row for each. A path of the new kernel runs one
-batch of one block of the payoff's paths, for one scenario, and writes out its sums as [slot, scenario, block, batch].
+Each parameter that differs between rows becomes a table. A row's paths are cut into blocks, and one path of the new
+kernel runs one batch of one block of one row. It writes its sums to `CELLS`, as [block, row, batch, slot].
+A kernel that samples writes its results there instead, as [row, path, output].
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ...ir import ops
 from ...ir.dataflow import Flow
 from ...ir.nodes import (
     BATCHES,
-    DERIVATIVE,
+    F64,
     INT,
     WORD,
     Buffer,
+    Constant,
     Function,
     Instruction,
     Length,
@@ -25,203 +26,263 @@ from ...ir.nodes import (
     Type,
     Value,
     constant,
-    instructions,
     results_of,
 )
 from ...ir.op import Op
 from ...ir.rewriter import Rewriter
-from ...ir.site import StoreFull
-from ..optimise.promote import promote_buffers
-from .split import SETUP
+from ..autodiff.adjoint import derivative_name
+from ..plan import Extent
+from ..registry import ir_pass
 
-SCENARIOS, BLOCKS, ROUNDS = "sweep.scenarios", "sweep.blocks", "sweep.rounds"  # a round is a path of each batch
-BUSY, CELLS = "sweep.busy", "sweep.cells"  # the batches that are written out, and the numbers written for each slot
-BEGIN, END, ORIGIN_LOW, ORIGIN_HIGH = (
-    "sweep.begin",
-    "sweep.end",
-    "sweep.origin_low",
-    "sweep.origin_high",
-)  # see `Launch`
-SIZE = "sweep.size."  # starts the name of a table's length, where that of a row comes at launch
-_MOST_UNROLLED = 16
-_DECIDING = (ops.MIN, ops.MAX, ops.ABS, ops.FLOOR, ops.RINT, ops.COPYSIGN, ops.FMOD)
+ROWS = "rows.count"
+BLOCKS = "rows.blocks"  # of each row
+ROUNDS = "rows.rounds"  # in a block. A round is one path of each batch.
+BUSY = "rows.busy"  # the batches that are written out
+SLOTS = "rows.slots"  # in a cell
+BEGIN, END = "rows.begin", "rows.end"  # see `Launch`
+ORIGIN_LOW, ORIGIN_HIGH = "rows.origin_low", "rows.origin_high"
+CELLS, CELLS_LENGTH = "rows.cells", "rows.cells_length"
+SUMMARY, SUMMARY_LENGTH = "rows.summary", "rows.summary_length"  # see `summary.py`
 
-
-def moved_by(setup: Function, names: Collection[str]) -> frozenset[str]:
-    """Those parameters, and the outputs of set-up that depend on them."""
-    moved = Flow(setup.body, control=True).downstream(each for each in setup.parameters if each.name in names)
-    return frozenset(each.name for each in setup.parameters if each in moved)
+_MOST_UNROLLED = 16  # slots of one sum, so that they can live in registers
+_BATCH_BITS = BATCHES.bit_length() - 1
 
 
-def decides_on_maths(setup: Function) -> bool:
-    """If so, its adjoint must run on the host, whose library may round differently from a kernel's own."""
-    statements = list(instructions(setup.body))
-    rounded = Flow(setup.body, control=False).downstream(
-        each.result for each in statements if each.op.libm and each.result
-    )
-    return any(
-        each.op in _DECIDING or not (each.result.type.is_real or each.op in (ops.FINITE, ops.ORDERED))
-        for each in statements
-        if each.result and each.result in rounded
-    )
+class RowTables:
+    """What the stages for many rows agree on: which parameters are tables, and the order of a cell's slots."""
+
+    def __init__(self, columns: Collection[str], setups: Iterable[Function], sums: Sequence[Buffer]) -> None:
+        self.varied = set(columns)
+        self.lengths: dict[str, Extent] = {}  # see `Plan.table_lengths`
+        seeds: set[str] = set()
+        for setup in setups:
+            moved = Flow(setup.body, control=True).downstream(each for each in setup.parameters if each.name in columns)
+            self.varied.update(each.name for each in setup.parameters if each in moved)
+            seeds.update(derivative_name(each.name) for each in setup.buffers(Space.OUTPUT))
+        self.sums = [each for each in sums if each.name not in seeds]
+        self.seeds = [each for each in sums if each.name in seeds]  # they follow, if a later stage reads them
 
 
-def setup_for_each(setup: Function, varied: Collection[str]) -> Function:
-    """Each of its paths is one scenario."""
-    joiner = _Joiner(varied, Length(INT, SCENARIOS))
+@ir_pass
+def setup_for_rows(setups: Sequence[Function], tables: RowTables) -> Function:
+    """Each path of the new function runs the `setups` for one row."""
+    joiner = RowRewriter(tables)
     with joiner.activated():
-        joiner.declare(setup.parameters, joiner.convert(ops.PATH_LOW(), INT))
-        joiner.visit_block(setup.body)
-    return Function(setup.name, joiner.parameters, joiner.block)
+        row = joiner.convert(ops.PATH_LOW(), INT)
+        for setup in setups:
+            joiner.declare(setup.parameters, row)
+            joiner.visit_block(setup.body)
+    return joiner.function(setups[0].name)
 
 
-@dataclass(frozen=True)
-class PathsForEach:
-    """Takes a path whose draws are expanded. A `pullback` runs after each run of paths, on their sums."""
+@ir_pass
+def paths_for_rows(path: Function, pullback: Function | None, tables: RowTables, wide: Type) -> Function:
+    """`path` has its draws expanded. The `pullback`, if given, runs on each cell's sums before they are written."""
+    joiner = _CellRewriter(tables, wide)
 
-    varied: frozenset[str]
-    wide: Type
-    pullback: Function | None
+    def run_cell(unit: Value, batch: Value) -> None:
+        blocks, rounds = joiner.length(BLOCKS), joiner.length(ROUNDS)
+        row = ops.divide_sizes(unit, blocks)
+        block = unit - row * blocks
+        joiner.declare(path.parameters, row)
+        joiner.repeat(rounds, lambda round: joiner.run_path(path, row, (block * rounds + round) * BATCHES, batch))
+        if pullback:
+            joiner.declare(pullback.parameters, row)
+            joiner.visit_block(pullback.body)
+        joiner.write_sums([*tables.sums, *([] if pullback else tables.seeds)], block * joiner.length(ROWS) + row, batch)
 
-    def __call__(self, path: Function) -> Function:
-        joiner = _PathJoiner(self.varied, self.wide)
-        with joiner.activated():
-            joiner.run_batches(path, self.pullback)
-        return promote_buffers(Function(path.name, joiner.parameters, joiner.block))
+    joiner.for_busy_batches(run_cell)
+    return joiner.function(path.name)
 
 
-class _Joiner(Rewriter):
-    """The functions of a plan share a parameter by its name."""
+@ir_pass
+def pullback_for_rows(pullback: Function, tables: RowTables) -> Function:
+    """Each path of the new function runs the pullback on one batch of one row, whose blocks have been added up."""
+    joiner = _CellRewriter(tables, F64)
 
-    def __init__(self, varied: Collection[str], scenarios: Length) -> None:
+    def run_cell(row: Value, batch: Value) -> None:
+        joiner.read_sums([*tables.sums, *tables.seeds], row, batch)
+        joiner.declare(pullback.parameters, row)
+        joiner.visit_block(pullback.body)
+        joiner.write_sums(tables.sums, row, batch)
+
+    joiner.for_busy_batches(run_cell)
+    return joiner.function(pullback.name)
+
+
+class StageBuilder(Rewriter):
+    """Builds a stage whose parameters are declared as they are first used."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.varied, self.scenarios = varied, scenarios
-        self.parameters: list[Value] = [scenarios]
-        self.named: dict[str, Value] = {}
-        self.starts: dict[Value, Value] = {}  # of this scenario's row
+        self.parameters: dict[str, Value] = {}
 
-    def table(self, like: Value, space: Space, rows: Length) -> Buffer:
-        width = like.static_size if isinstance(like, Buffer) else 1
-        length = rows if width is not None else self.parameter(SIZE + like.name)
-        self.parameters.append(table := Buffer(like.type, like.name, space, length, 1 if width is None else width))
-        return table
+    def length(self, name: str) -> Value:
+        return self.parameters.setdefault(name, Length(INT, name))
 
-    def parameter(self, name: str, kind: type[Value] = Length) -> Value:
-        self.parameters.append(kind(INT, name))
-        return self.parameters[-1]
+    def array(self, name: str, type: Type, space: Space, length: Value, width: int = 1) -> Buffer:
+        buffer = self.parameters.setdefault(name, Buffer(type, name, space, length, width))
+        assert isinstance(buffer, Buffer)
+        return buffer
+
+    @property
+    def summary(self) -> Buffer:
+        return self.array(SUMMARY, F64, Space.OWN, self.length(SUMMARY_LENGTH))
+
+    @property
+    def cells(self) -> Buffer:
+        _ = self.summary  # is declared first, so that it lies at the start of the outputs and can be fetched alone
+        return self.array(CELLS, F64, Space.OWN, self.length(CELLS_LENGTH))
+
+    def cell_start(self, row: Value, batch: Operand) -> Value:
+        """The place in `CELLS` of a batch's first slot. The rows of each later block follow those of the first."""
+        return (row * self.length(BUSY) + batch) * self.length(SLOTS)
+
+    def function(self, name: str) -> Function:
+        return Function(name, list(self.parameters.values()), self.block)
+
+
+class RowRewriter(StageBuilder):
+    """Copies functions so that they read and write one row of each table."""
+
+    def __init__(self, tables: RowTables) -> None:
+        super().__init__()
+        self.tables = tables
+        self.replacements: dict[str, Value] = {}
+        self.starts: dict[Value, Value] = {}  # of the row in each table
 
     def size(self, buffer: Buffer) -> Value:
-        return (
-            self.get(buffer.length) * buffer.width if buffer.static_size is None else constant(buffer.static_size, INT)
-        )
+        if buffer.static_size is None:
+            return self.get(buffer.length) * buffer.width
+        return constant(buffer.static_size, INT)
 
-    def declare(self, parameters: Iterable[Value], scenario: Value) -> None:
+    def declare(self, parameters: Iterable[Value], row: Value) -> None:
         for old in sorted(parameters, key=lambda each: isinstance(each, Buffer)):
-            if old.name not in self.named:
-                self.named[old.name] = self.replacement(old, scenario)
-            self.values[old] = self.named[old.name]
+            if old.name not in self.replacements:
+                self.replacements[old.name] = self.replacement(old, row)
+            self.values[old] = self.replacements[old.name]
 
-    def replacement(self, old: Value, scenario: Value) -> Value:
+    def replacement(self, old: Value, row: Value) -> Value:
+        # What set-up writes lands among the inputs of the later stages.
         space = Space.OWN if isinstance(old, Buffer) and old.space is Space.OUTPUT else Space.INPUT
-        if old.name not in self.varied:
-            self.parameters.append(
-                Buffer(old.type, old.name, space, old.length) if isinstance(old, Buffer) and space is Space.OWN else old
-            )
-            return self.parameters[-1]
-        table = self.table(old, space, self.scenarios)
+        if old.name not in self.tables.varied:
+            if isinstance(old, Buffer) and space is Space.OWN:
+                return self.array(old.name, old.type, space, old.length)
+            return self.parameters.setdefault(old.name, old)
+        extent = Extent.of(old)
+        if isinstance(extent.length, int):
+            table = self.array(old.name, old.type, space, self.length(ROWS), extent.length * extent.width)
+        else:
+            length = self.length(f"rows.length.{old.name}")
+            self.tables.lengths[length.name] = extent
+            table = self.array(old.name, old.type, space, length)
         if not isinstance(old, Buffer):
-            return ops.LOAD(table, scenario, type=old.type)
-        self.starts[table] = scenario * self.size(old)
+            return ops.LOAD(table, row, type=old.type)
+        self.starts[table] = row * self.size(old)
         return table
 
     def allocate(self, type: Type, length: Operand, name: str = "", width: int = 1) -> Buffer:
         return super().allocate(type, self.get(length) if isinstance(length, Value) else length, name, width)
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op, operands = instruction.op, self.get_all(instruction.operands)
+        operands = self.get_all(instruction.operands)
         if not operands or operands[0] not in self.starts:
             super().visit_instruction(instruction)
             return
         moved = (operands[0], self.starts[operands[0]] + operands[1], *operands[2:])
         if instruction.result:
-            self.bind([instruction.result], [self.make(op, moved, instruction.result.type)])
+            self.bind([instruction.result], [self.make(instruction.op, moved, instruction.result.type)])
         else:
-            self.perform(op, moved)
+            self.perform(instruction.op, moved)
 
 
-class _PathJoiner(_Joiner):
-    def __init__(self, varied: Collection[str], wide: Type) -> None:
-        super().__init__(varied, Length(INT, SCENARIOS))
-        self.wide, self.pulling = wide, False
-        self.sums: dict[Buffer, Buffer] = {}
-        self.numbers: dict[Op, Value] = {}  # of the payoff's own path
-        self.cells = Length(INT, CELLS)
-        self.parameters.append(self.cells)
-        self.blocks, self.rounds, self.busy, self.begin, self.end = map(
-            self.parameter, (BLOCKS, ROUNDS, BUSY, BEGIN, END)
-        )
-        self.origin = [self.parameter(name, Value) for name in (ORIGIN_LOW, ORIGIN_HIGH)]
+class _CellRewriter(RowRewriter):
+    """Keeps the sums of one cell in local buffers of type `wide`."""
+
+    def __init__(self, tables: RowTables, wide: Type) -> None:
+        super().__init__(tables)
+        self.wide = wide
+        self.path_numbers: dict[Op, Value] = {}  # of the payoff's own path
+
+    def for_busy_batches(self, run: Callable[[Value, Value], None]) -> None:
+        """`run` gets the new kernel's path as a multiple of `BATCHES`, and the rest."""
+
+        def arm() -> tuple[()]:
+            run(unit, batch)
+            return ()
+
+        with self.activated():
+            unit = self.convert(ops.POINT(), INT)
+            batch = self.convert(ops.PATH_LOW(), INT) & BATCHES - 1
+            self.branch(batch < self.length(BUSY), arm)
 
     def each_slot(self, buffer: Buffer, action: Callable[[Value], object]) -> None:
-        if (buffer.static_size or _MOST_UNROLLED + 1) > _MOST_UNROLLED:
+        if buffer.static_size is None or buffer.static_size > _MOST_UNROLLED:
             self.repeat(self.size(buffer), action)
             return
-        for slot in range(buffer.static_size or 0):  # so that the sums can live in registers
+        for slot in range(buffer.static_size):
             action(constant(slot, INT))
 
-    def replacement(self, old: Value, scenario: Value) -> Value:
+    def replacement(self, old: Value, row: Value) -> Value:
+        if isinstance(old, Buffer) and old.space is Space.OUTPUT:
+            return self.cells
         if not isinstance(old, Buffer) or old.space is not Space.SUM:
-            return super().replacement(old, scenario)
-        self.sums[old] = local = self.allocate(self.wide, old.length, old.name, old.width)
+            return super().replacement(old, row)
+        local = self.allocate(self.wide, old.length, old.name, old.width)
         self.each_slot(old, lambda slot: self.store(local, slot, 0.0))
         return local
 
-    def run_batches(self, path: Function, pullback: Function | None) -> None:
-        unit, batch = self.convert(ops.POINT(), INT), self.convert(ops.PATH_LOW(), INT) & BATCHES - 1
-
-        def run_batch() -> tuple[()]:
-            scenario = ops.divide_sizes(unit, self.blocks)
-            self.declare(path.parameters, scenario)
-            first_round = (unit - scenario * self.blocks) * self.rounds
-            self.repeat(self.rounds, lambda round: self.run_path(path, (first_round + round) * BATCHES, batch))
-            if pullback:
-                self.pulling = True
-                self.declare(pullback.parameters, scenario)
-                self.visit_block(pullback.body)
-            self.site = None
-            self.write_sums(unit * self.busy + batch)
-            return ()
-
-        self.branch(batch < self.busy, run_batch)
-
-    def run_path(self, path: Function, start: Value, batch: Value) -> None:
-        origin_low, origin_high = (self.convert(each, WORD) for each in self.origin)
+    def run_path(self, path: Function, row: Value, start: Value, batch: Value) -> None:
+        """Run the payoff's path at position `start + batch`, if the launch has it."""
+        origin_low, origin_high = (
+            self.convert(self.parameters.setdefault(name, Value(INT, name)), WORD) for name in (ORIGIN_LOW, ORIGIN_HIGH)
+        )
         low = origin_low + self.convert(start, WORD)
         high = origin_high + self.convert(low < origin_low, WORD)
-        point = low >> BATCHES.bit_length() - 1 | high << 33 - BATCHES.bit_length()
-        self.numbers = {ops.PATH_LOW: low + self.convert(batch, WORD), ops.PATH_HIGH: high, ops.POINT: point}
+        point = low >> _BATCH_BITS | high << 32 - _BATCH_BITS
+        self.path_numbers = {ops.PATH_LOW: low + self.convert(batch, WORD), ops.PATH_HIGH: high, ops.POINT: point}
+        position = start + batch
+        begin, end = self.length(BEGIN), self.length(END)
+        if path.output_size:
+            self.starts[self.cells] = (row * (end - begin) + position - begin) * path.output_size
 
         def run() -> tuple[()]:
             self.visit_block(path.body)
             return ()
 
-        self.branch((self.begin <= start + batch) & (start + batch < self.end), run)
+        self.branch((begin <= position) & (position < end), run)
 
-    def write_sums(self, cell: Value) -> None:
-        for old, local in self.sums.items():
-            if not (self.pulling and old.name.startswith(DERIVATIVE + SETUP)):
-                table = self.table(old, Space.OWN, self.cells)
-                self.each_slot(
-                    old,
-                    lambda slot: self.add_at(table, slot * self.cells + cell, ops.LOAD(local, slot, type=self.wide)),
-                )
+    def copy_sums(
+        self, sums: Iterable[Buffer], row: Value, batch: Value, copy: Callable[[Buffer, Value, Value], None]
+    ) -> None:
+        """`copy` gets a sum's local buffer, an index into that, and the same slot's place in `CELLS`."""
+        self.stand_in_for(None)
+        start = self.cell_start(row, batch)
+        for old in sums:
+            self.declare([old] if isinstance(old.length, Constant) else [old.length, old], row)
+            local = self.get(old)
+            assert isinstance(local, Buffer)
+            self.each_slot(old, lambda slot: copy(local, slot, start + slot))
+            start = start + self.size(old)
+
+    def read_sums(self, sums: Iterable[Buffer], row: Value, batch: Value) -> None:
+        def read(local: Buffer, slot: Value, place: Value) -> None:
+            self.store(local, slot, ops.LOAD(self.cells, place))
+
+        self.copy_sums(sums, row, batch, read)
+
+    def write_sums(self, sums: Iterable[Buffer], row: Value, batch: Value) -> None:
+        def write(local: Buffer, slot: Value, place: Value) -> None:
+            self.store(self.cells, place, ops.LOAD(local, slot))
+
+        self.copy_sums(sums, row, batch, write)
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op, fault = instruction.op, instruction.fault
-        if op in self.numbers:
-            self.bind(results_of(instruction), [self.numbers[op]])
+        op = instruction.op
+        if op in self.path_numbers:
+            self.bind(results_of(instruction), [self.path_numbers[op]])
         elif op is ops.ADD_AT and instruction.buffer.space is Space.SUM:
             local, index, value = self.get_all(instruction.operands)
             self.perform(op, (local, index, self.convert(value, self.wide)))
-        elif not (self.pulling and fault and fault.exception is not StoreFull):  # the runtime finds that in the sums
+        else:
             super().visit_instruction(instruction)

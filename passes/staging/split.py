@@ -8,23 +8,26 @@ from ...ir import ops
 from ...ir.nodes import INT, Buffer, Function, Space, Value, constant, free_values
 from ...ir.rewriter import Rewriter
 from ..analysis.invariance import invariant_statements
-from ..optimise.checks import Truster, index_wraps, shared_checks
-from ..optimise.dead_code import remove_dead_code
+from ..optimise.checks import CheckFolder, negative_index_fixes, shared_checks
+from ..optimise.dead_code import keep_only, live_nodes
 from ..optimise.hoist import Omitter
+from ..registry import ir_pass
 
-SETUP = "setup."  # starts the name of each of its outputs
 
-
-def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = True) -> tuple[Function, Function]:
-    """Returns set-up and path. Each output buffer of set-up is the path's parameter of the same name.
+@ir_pass
+def split_setup(
+    function: Function, keep: Iterable[Value] = (), negative_indexes: bool = True, prefix: str = "setup"
+) -> tuple[Function, Function]:
+    """Return set-up and path. Each output buffer of set-up is the path's parameter of the same name.
 
     Scalar parameters reach the path that way too, and input arrays directly. The buffers in `keep`
-    stay with the path. Without `wraps`, a negative index that comes from a draw fails its check.
+    stay with the path. Without `negative_indexes`, a negative index that comes from a draw fails its check.
     """
     early = invariant_statements(function.body, keep, per_path=True, move_loads=True)
     rest = Omitter(early).run(function)
     made, checking = shared_checks(rest)
-    rest = remove_dead_code(Truster(made, {} if wraps else index_wraps(rest)).run(rest))
+    rest = CheckFolder(made, {} if negative_indexes else negative_index_fixes(rest)).run(rest)
+    rest = keep_only(rest, live_nodes(rest))  # it is no whole function yet, as it still reads set-up's values
     needed = free_values(rest.body)
     setup, path = Rewriter(), Rewriter()
     outputs: list[Value] = []
@@ -35,7 +38,8 @@ def split_setup(function: Function, keep: Iterable[Value] = (), wraps: bool = Tr
         for value in needed:
             if value in direct:
                 continue
-            name, source = f"{SETUP}{len(outputs)}.{value.name}".rstrip("."), setup.get(value)
+            name = f"{prefix}.{len(outputs)}.{value.name}".rstrip(".")
+            source = setup.get(value)
             setup.site = value.definition.site if value.definition else None
             length = constant(value.static_size if isinstance(value, Buffer) else 1, INT)
             output = Buffer(value.type, name, Space.OUTPUT, length)

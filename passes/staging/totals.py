@@ -5,10 +5,12 @@ from __future__ import annotations
 from ...ir import ops
 from ...ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Type, constant
 from ...ir.rewriter import Rewriter
+from ..registry import ir_pass
 
 SHIFT, VALUES, SQUARES, COUNT = "total.shift", "total.values", "total.squares", "total.count"
 
 
+@ir_pass
 def sum_outputs(function: Function, wide: Type = F64) -> Function:
     """Results are summed less `SHIFT`, which the runtime sets to their mean if the squares would cancel.
 

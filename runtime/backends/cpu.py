@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from array import array
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
+from time import perf_counter
 
 import numpy as np
 
 from ...errors import DeviceError
+from ...ir import ops
 from ...ir.interpreter import PathFailed
-from ...ir.nodes import BATCHES, F32, Function, Space, local_buffers, walk
+from ...ir.nodes import BATCHES, F32, Function, Space, instructions, local_buffers, walk
 from ...ir.profile import Profile
 from ...targets.layout import Kernel, Layout
 from ...targets.llvm.emit import emit_llvm, native_ops
 from ...targets.llvm.values import Vectors
 from ..launch import SMALLEST_BLOCK, Floats, Launch, address_of
-from ..target import Assembly, Device, Executable, Flavour, Target
+from ..target import Assembly, Device, Executable, KernelOptions, Target
 from .native import NativeFunction, assembly, host_cpu, llvm_version
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
@@ -30,17 +32,25 @@ _SCRATCH_BYTES = 1 << 32  # of all threads together
 _MOST_THREADS = 1024
 _NEXT_TASK, _STOP = 10, 11  # fields of the launch in kernel.ll
 
+# Of some threads: the position and the check of the lowest path that has failed, if any, and their seconds.
+_Report = tuple[tuple[int, int] | None, float]
+
 
 def _vector_bits() -> int:
     features = host_cpu()[1].split(",")
     return 512 if "+avx512dq" in features else 256 if "+avx" in features else 128
 
 
-def cpu_profile(flavour: Flavour) -> Profile:
-    native = native_ops(flavour.strict, flavour.host)
+def cpu_profile(options: KernelOptions) -> Profile:
+    native = native_ops(options.strict, options.host)
     # Tangents pay only while they stay in registers, of which AVX2 has half as many as the others.
-    worth = 1.5 if _vector_bits() == 256 else 2.5
-    return Profile(native, tangent_worth=worth, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
+    most_cost = 1.5 if _vector_bits() == 256 else 2.5
+    return Profile(native, tangent_worth=most_cost, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
+
+
+def _runs_batches(function: Function) -> bool:
+    """Whether host code is a pullback, whose batches can share a vector. Set-up calls the C library for each row."""
+    return bool(function.buffers(Space.SUM)) or any(each.op is ops.POINT for each in instructions(function.body))
 
 
 class CpuJit(Target):
@@ -49,31 +59,34 @@ class CpuJit(Target):
     def devices(self) -> list[Device]:
         return [Device("cpu-jit:0", self.name, host_cpu()[0], "cpu", llvm_version(), True)]
 
-    def profile(self, flavour: Flavour) -> Profile:
-        return cpu_profile(flavour)
+    def profile(self, options: KernelOptions) -> Profile:
+        return cpu_profile(options)
 
-    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
+    def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
         bits = _vector_bits()
-        lanes = bits // 8 // flavour.real.size
+        lanes = bits // 8 // options.real.size
         # Several registers hide latency, but multiply the time to compile and the memory for local arrays.
         size = sum(1 for _ in walk(function.body))
         elements = sum(buffer.static_size or 0 for buffer in local_buffers(function.body))
-        registers = 1 if flavour.host or size > 3000 or elements > 1 << 16 else 2 if size > 1000 else 4
-        if flavour.host and not function.buffers(Space.SUM):
+        registers = 1 if options.host or size > 3000 or elements > 1 << 16 else 2 if size > 1000 else 4
+        if options.host and not _runs_batches(function):
             lanes = 1
-        mask = "i1" if bits == 512 else f"i{8 * flavour.real.size}"
+        mask = "i1" if bits == 512 else f"i{8 * options.real.size}"
         kind = {512: "v", 256: "x"}.get(bits, "")
-        flushes = bool(kind) and flavour.real is F32 and not flavour.strict
-        return emit_llvm(function, layout, Vectors(flavour.real, lanes, registers, mask, kind, flushes))
+        flushes = bool(kind) and options.real is F32 and not options.strict
+        return emit_llvm(function, layout, Vectors(options.real, lanes, registers, mask, kind, flushes))
 
-    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+    def emission_key(self, options: KernelOptions) -> object:
+        return _vector_bits()
+
+    def assemble(self, kernel: Kernel, options: KernelOptions) -> Assembly:
         text = assembly(kernel.source)
         registers = set(re.findall(r"%[xyz]mm(\d+)", text) or re.findall(r"\bv(\d+)\.", text))
         slots = dict(re.findall(r"([^\s,]+)\s+(?:#|//) (\d+)-byte (?:Folded )?Spill", text))
         return Assembly(text, "gas", len(registers), sum(map(int, slots.values())))
 
-    def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
-        return _Runner(kernel, NativeFunction(kernel.source, 1 if flavour.host else 2))
+    def load(self, kernel: Kernel, options: KernelOptions, device: int) -> Executable:
+        return _Runner(kernel, NativeFunction(kernel.source, 1 if options.host else 2))
 
 
 @cache
@@ -90,12 +103,15 @@ class _Scratch:
     """One thread's memory, and the place where the kernel reports a failure: its check, then its position."""
 
     def __init__(self, size: int) -> None:
+        self.size = size
+        self.failure = array("q", (-1, 0))
         try:
-            self.size, self.memory, self.failure = size, np.empty(size // 8 + 17), array("q", (-1, 0))
+            self.memory = np.empty(size // 8 + 17)
         except MemoryError:
             problem = f"Each thread needs {size >> 20:,} MB for this payoff's arrays, and memory has run out."
             raise DeviceError(f"{problem}\n  Use smaller local arrays, or fewer threads=.") from None
-        self.addresses = (address_of(self.memory) + 63) & -64, self.failure.buffer_info()[0]
+        self.address = (address_of(self.memory) + 63) & -64
+        self.failure_address = self.failure.buffer_info()[0]
 
 
 class _Runner:
@@ -106,12 +122,12 @@ class _Runner:
         self.spare: list[_Scratch] = []
 
     def __call__(self, launch: Launch) -> None:
+        if launch.end <= SMALLEST_BLOCK and (len(launch.sums) or launch.end <= BATCHES):
+            self.run_wave(launch, launch.sums, 0, launch.end, SMALLEST_BLOCK, 1)
+            return
         if not len(launch.sums):  # so no order matters, and small blocks share the work best
             size = BATCHES * (1 + launch.end // (BATCHES * _MOST_THREADS))
             self.run_wave(launch, launch.sums, 0, launch.end, size, -(-launch.end // size))
-            return
-        if launch.end <= SMALLEST_BLOCK:
-            self.run_wave(launch, launch.sums, 0, launch.end, SMALLEST_BLOCK, 1)
             return
         size, wave = launch.block_size, max(1, _WAVE_BYTES // max(launch.sums.nbytes, 1))
         wave = min(wave, -(-launch.end // size))
@@ -126,59 +142,40 @@ class _Runner:
                     launch.sums += block
 
     def run_wave(self, launch: Launch, sums: Floats, start: int, end: int, size: int, blocks: int) -> None:
-        kernel, slots, begin = self.kernel, len(launch.sums), launch.begin if start == 0 else start
-        inputs, origin = launch.inputs.address, launch.origin + start
-        outputs = inputs if launch.outputs is launch.inputs.numbers else address_of(launch.outputs)
-        outputs += 8 * self.row_size * (begin - launch.begin)
-        fields = array(
-            "Q",
-            (
-                inputs,
-                address_of(sums),
-                outputs,
-                launch.seed,
-                origin,
-                begin - start,
-                end - start,
-                size,
-                blocks,
-                slots,
-                0,
-                0,
-            ),
+        """Run the positions from `start` to `end`, as `blocks` of `size` that each have their own `sums`."""
+        kernel = self.kernel
+        slots = len(launch.sums)
+        begin = start or launch.begin
+        origin = launch.first_path - launch.begin + start
+        inputs = launch.inputs.address
+        outputs = (
+            inputs if launch.outputs is launch.inputs.numbers else launch.outputs.size and address_of(launch.outputs)
         )
+        if start:
+            outputs += 8 * self.row_size * (begin - launch.begin)
+        totals = slots and address_of(sums)
+        first, last = begin - start, end - start
+        fields = array("Q", (inputs, totals, outputs, launch.seed, origin, first, last, size, blocks, slots, 0, 0))
         scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
         if self.seconds_per_path * (end - begin) < _THREADING_SECONDS:
-            reports = [self.work(fields, scratch_bytes)]
-            seconds = reports[0][2]
+            failure, seconds = self.work(fields, scratch_bytes)
         else:
-            # Even one thread runs in the pool, which leaves this one free to see a Ctrl-C.
             tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
             threads = min(
                 launch.threads or usable_cores(), tasks, _MOST_THREADS, 1 + _SCRATCH_BYTES // (scratch_bytes + 1)
             )
-            futures = [
-                _pool(os.getpid()).submit(self.work, fields, scratch_bytes, launch, sums) for _ in range(threads)
-            ]
-            try:
-                while launch.progress and wait(futures, _REPORT_SECONDS).not_done:
-                    done = max(fields[_NEXT_TASK] - threads, 0) / (blocks * BATCHES // kernel.lanes)
-                    launch.report(begin + int(min(done, 1) * (end - begin)))
-                reports = [future.result() for future in futures]
-            except BaseException:
-                fields[_STOP] = 1
-                wait(futures, _STOP_SECONDS)
-                raise
-            seconds = sum(seconds for _, _, seconds in reports)
+
+            work = partial(self.work, fields, scratch_bytes, launch, sums)
+            report = partial(_report, launch, fields, range(begin, end), blocks * BATCHES // kernel.lanes, threads)
+            failure, seconds = _in_pool(work, threads, fields, report if launch.progress else None)
             launch.report(end)
-        if fields[_STOP]:
-            position, check, _ = min(report for report in reports if report[1] >= 0)
-            raise PathFailed(kernel.checks[check], origin + position)
+        if failure:
+            raise PathFailed(kernel.checks[failure[1]], origin + failure[0])
         if kernel.lanes > 1:
             self.seconds_per_path = seconds / (end - begin)
 
-    def work(self, fields: array[int], scratch_bytes: int, *memory: object) -> tuple[int, int, float]:
-        """One thread's share. Returns the position and the check of a failure, and its own time.
+    def work(self, fields: array[int], scratch_bytes: int, *memory: object) -> _Report:
+        """Do one thread's share.
 
         It holds the launch's `memory`, since a caller that is interrupted does not wait for a very long path.
         """
@@ -188,12 +185,35 @@ class _Runner:
             scratch = _Scratch(scratch_bytes)
         if scratch.size < scratch_bytes:
             scratch = _Scratch(scratch_bytes)
-        started = time.perf_counter()
-        self.function.call(fields.buffer_info()[0], *scratch.addresses)
-        seconds, (check, position) = time.perf_counter() - started, scratch.failure
-        if check < 0 and scratch_bytes <= _KEPT_BYTES:
+        started = perf_counter()
+        self.function.call(fields.buffer_info()[0], scratch.address, scratch.failure_address)
+        seconds = perf_counter() - started
+        if scratch.failure[0] >= 0:
+            return (scratch.failure[1], scratch.failure[0]), seconds
+        if scratch_bytes <= _KEPT_BYTES:
             self.spare.append(scratch)
-        return position, check, seconds
+        return None, seconds
+
+
+def _report(launch: Launch, fields: array[int], positions: range, tasks: int, threads: int) -> None:
+    done = max(fields[_NEXT_TASK] - threads, 0) / tasks
+    launch.report(positions.start + int(min(done, 1) * len(positions)))
+
+
+def _in_pool(
+    work: Callable[[], _Report], threads: int, fields: array[int], report: Callable[[], None] | None
+) -> _Report:
+    """Even one thread runs in the pool, which leaves the caller's free to see a Ctrl-C."""
+    futures = [_pool(os.getpid()).submit(work) for _ in range(threads)]
+    try:
+        while report and wait(futures, _REPORT_SECONDS).not_done:
+            report()
+        failures, seconds = zip(*(future.result() for future in futures))
+    except BaseException:
+        fields[_STOP] = 1
+        wait(futures, _STOP_SECONDS)
+        raise
+    return min(filter(None, failures), default=None), sum(seconds)
 
 
 CPU_JIT = CpuJit()

@@ -17,7 +17,7 @@ from ...targets.gpu.cuda import cuda_dialect
 from ...targets.gpu.dialect import Dialect
 from ...targets.layout import Kernel
 from ..launch import Floats
-from ..target import Assembly, Device, Flavour, import_driver
+from ..target import Assembly, Device, KernelOptions, import_driver
 from .driver import Driver, Scalars
 from .gpu import GpuTarget
 from .nvrtc import INSTALL, assemble_cuda, compile_cuda
@@ -28,14 +28,16 @@ _USUAL_ARCHITECTURE = "90"  # for assembly, where there is no GPU to ask
 
 
 class CupyTarget(GpuTarget):
-    full_featured, language = True, "cuda"
+    language = "cuda"
+    full_featured = True
+    table_bytes = 1 << 29
 
     def __init__(self, name: str, vendor: str, install: str) -> None:
         super().__init__()
         self.name, self.vendor, self.install = name, vendor, install
 
-    def dialect(self, flavour: Flavour) -> Dialect:
-        return cuda_dialect(flavour.strict)
+    def dialect(self, options: KernelOptions) -> Dialect:
+        return cuda_dialect(options.strict)
 
     def devices(self) -> list[Device]:
         runtime = import_driver("cupy", self.name, self.install).cuda.runtime
@@ -51,15 +53,15 @@ class CupyTarget(GpuTarget):
             Device(f"{self.name}:{number}", self.name, name, "gpu", driver, True) for number, name in enumerate(names)
         ]
 
-    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+    def assemble(self, kernel: Kernel, options: KernelOptions) -> Assembly:
         if self.name != "cuda":
-            return super().assemble(kernel, flavour)
+            return super().assemble(kernel, options)
         try:
-            self.require_device(flavour.device, fp64=False)
-            architecture = import_driver("cupy", self.name, self.install).cuda.Device(flavour.device).compute_capability
+            self.require_device(options.device, fp64=False)
+            architecture = import_driver("cupy", self.name, self.install).cuda.Device(options.device).compute_capability
         except DeviceError:
             architecture = _USUAL_ARCHITECTURE
-        return assemble_cuda(kernel.source, architecture, flavour.strict)
+        return assemble_cuda(kernel.source, architecture, options.strict)
 
     def open(self, device: int) -> Driver:
         return _CupyDriver(import_driver("cupy", self.name, self.install), f"{self.name}:{device}", device)
@@ -131,9 +133,6 @@ class _CupyDriver(Driver):
 
     def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
         return self.cupy.zeros(shape)
-
-    def as_array(self, buffer: Any, count: int, type: Type) -> Any:
-        return buffer[: count * type.size].view(type.scalar)
 
     def to_host(self, array: Any) -> Floats:
         return self.cupy.asnumpy(array)  # type: ignore[no-any-return]

@@ -111,9 +111,6 @@ class Driver(ABC):
         """For `add_rows`. It lies on the device if NumPy's functions can work there."""
         return np.zeros(shape)
 
-    def as_array(self, buffer: Any, count: int, type: Type) -> Any:
-        return self.fetch(buffer, count, type).astype(np.float64, copy=False)
-
     def to_host(self, array: Any) -> Floats:
         return np.asarray(array)
 
@@ -147,6 +144,21 @@ class Driver(ABC):
         if count:
             self.read(buffer, numbers)
         return numbers
+
+
+class KeptOutputs:
+    """A GPU's `DeviceOutputs`. They start undefined."""
+
+    def __init__(self, driver: Driver, size: int, type: Type) -> None:
+        self.driver = driver
+        self.type = type
+        with driver.in_use():
+            self.buffer = driver.buffer(size * type.size)
+
+    def fetch(self, count: int) -> Floats:
+        with self.driver.in_use():
+            numbers = self.driver.fetch(self.buffer, count, self.type)
+        return numbers.astype(np.float64, copy=False)
 
 
 def as_type(numbers: NDArray[Any], type: Type) -> NDArray[Any]:

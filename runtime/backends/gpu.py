@@ -11,14 +11,15 @@ from ...ir.profile import Profile
 from ...targets.gpu.c_family import emit_kernel
 from ...targets.gpu.dialect import Dialect
 from ...targets.layout import Kernel, Layout
-from ..launch import Launch
-from ..target import Executable, Flavour, Target, require_own_process
-from .driver import Driver
+from ..launch import DeviceOutputs, Launch
+from ..target import Executable, KernelOptions, Target, require_own_process
+from .driver import Driver, KeptOutputs
 from .tiles import Runner, block_size
 
 
 class GpuTarget(Target):
     trial_above = 1 << 28
+    table_bytes = 1 << 27  # the largest buffer that every Vulkan and WebGPU device allows
     # Whether fp64 and atomic sums of reals can be taken for granted. If not, an fp32 kernel uses neither.
     full_featured = False
 
@@ -27,7 +28,7 @@ class GpuTarget(Target):
         self.lock = threading.Lock()
 
     @abstractmethod
-    def dialect(self, flavour: Flavour) -> Dialect: ...
+    def dialect(self, options: KernelOptions) -> Dialect: ...
 
     @abstractmethod
     def open(self, device: int) -> Driver: ...
@@ -39,23 +40,23 @@ class GpuTarget(Target):
                 self.drivers[device] = self.open(device)
             return self.drivers[device]
 
-    def trusts_hardware(self, flavour: Flavour) -> bool:
+    def trusts_hardware(self, options: KernelOptions) -> bool:
         """Whether to use the GPU's own fp32 maths. The portable APIs promise little, so only where it is known."""
         try:
-            device = self.devices()[flavour.device]
+            device = self.devices()[options.device]
         except (DeviceError, IndexError):
             return False
-        return not flavour.strict and device.kind == "gpu" and "NVIDIA" in device.name + device.driver
+        return not options.strict and device.kind == "gpu" and "NVIDIA" in device.name + device.driver
 
     def block_size(self, launch: Launch) -> int:
         return block_size(launch)
 
-    def wide(self, flavour: Flavour) -> Type:
-        return F64 if self.full_featured else flavour.real
+    def wide(self, options: KernelOptions) -> Type:
+        return F64 if self.full_featured else options.real
 
-    def profile(self, flavour: Flavour) -> Profile:
-        fp64 = self.wide(flavour) is F64
-        native = self.dialect(flavour).native_ops(fp64)
+    def profile(self, options: KernelOptions) -> Profile:
+        fp64 = self.wide(options) is F64
+        native = self.dialect(options).native_ops(fp64)
         return Profile(
             native,
             tangent_worth=8,
@@ -64,12 +65,19 @@ class GpuTarget(Target):
             store_budget=1 << 18,
             slow_memory=True,
             fp64=fp64,
+            keeps_outputs=True,
         )
 
-    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
+    def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
         return emit_kernel(
-            function, layout, self.dialect(flavour), flavour.real, self.wide(flavour), self.full_featured
+            function, layout, self.dialect(options), options.real, self.wide(options), self.full_featured
         )
 
-    def load(self, kernel: Kernel, flavour: Flavour, device: int) -> Executable:
-        return Runner(self.driver(device), kernel, flavour.strict)
+    def emission_key(self, options: KernelOptions) -> object:
+        return self.dialect(options)
+
+    def device_outputs(self, size: int, options: KernelOptions) -> DeviceOutputs:
+        return KeptOutputs(self.driver(options.device), size, self.wide(options))
+
+    def load(self, kernel: Kernel, options: KernelOptions, device: int) -> Executable:
+        return Runner(self.driver(device), kernel, options.strict)

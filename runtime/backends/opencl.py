@@ -17,7 +17,7 @@ from ...targets.gpu.cuda import cuda_dialect
 from ...targets.gpu.dialect import Dialect
 from ...targets.gpu.opencl import rewrite_for_opencl
 from ...targets.layout import Kernel, Layout
-from ..target import Assembly, Device, Flavour, import_driver
+from ..target import Assembly, Device, KernelOptions, import_driver
 from .driver import Driver, Scalars
 from .gpu import GpuTarget
 
@@ -27,12 +27,15 @@ _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL dri
 class OpenCl(GpuTarget):
     name, language = "opencl", "c"
 
-    def dialect(self, flavour: Flavour) -> Dialect:
-        return cuda_dialect(flavour.strict)
+    def dialect(self, options: KernelOptions) -> Dialect:
+        return cuda_dialect(options.strict)
 
-    def emit(self, function: Function, layout: Layout, flavour: Flavour) -> Kernel:
-        kernel = super().emit(function, layout, flavour)
-        return replace(kernel, source=rewrite_for_opencl(kernel.source, self.trusts_hardware(flavour)))
+    def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
+        kernel = super().emit(function, layout, options)
+        return replace(kernel, source=rewrite_for_opencl(kernel.source, self.trusts_hardware(options)))
+
+    def emission_key(self, options: KernelOptions) -> object:
+        return super().emission_key(options), self.trusts_hardware(options)
 
     def handles(self) -> list[Any]:
         """GPUs first. Two files may name one driver, which then appears twice."""
@@ -61,12 +64,12 @@ class OpenCl(GpuTarget):
             for number, each in enumerate(self.handles())
         ]
 
-    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+    def assemble(self, kernel: Kernel, options: KernelOptions) -> Assembly:
         """NVIDIA's driver gives PTX as a program's binary. Those of the others are not text."""
-        if "NVIDIA" not in self.require_device(flavour.device, fp64=False).driver:
-            return super().assemble(kernel, flavour)
-        with self.driver(flavour.device).in_use():
-            binary = self.driver(flavour.device).compile(kernel, flavour.strict)[0].program.binaries[0]
+        if "NVIDIA" not in self.require_device(options.device, fp64=False).driver:
+            return super().assemble(kernel, options)
+        with self.driver(options.device).in_use():
+            binary = self.driver(options.device).compile(kernel, options.strict)[0].program.binaries[0]
         return Assembly(binary.decode().rstrip("\0"), "ptx")
 
     def open(self, device: int) -> Driver:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ...errors import DeviceError
 from ...ir.interpreter import PathFailed
-from ...ir.nodes import BATCHES, F32, F64, INT, Loop, Type, walk
+from ...ir.nodes import BATCHES, F32, F64, INT, Type
 from ...ir.philox import LOW, round_keys
 from ...targets.layout import Kernel
 from ..launch import Inputs, Launch
@@ -40,8 +39,7 @@ class Runner:
     def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
         self.driver, self.kernel = driver, kernel
         self.row_size = kernel.function.output_size
-        loops = any(isinstance(each, Loop) for each in walk(kernel.function.body))
-        self.most_rounds = min(32 if loops else 256, driver.most_rounds)
+        self.most_rounds = min(32 if kernel.has_loops else 256, driver.most_rounds)
         with driver.in_use():
             self.program = driver.compile(kernel, strict)
 
@@ -67,30 +65,27 @@ class Runner:
     def run(self, launch: Launch) -> None:
         driver, wide, tiling = self.driver, self.kernel.wide, self.tiling(launch)
         inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
-        own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
+        if launch.device_outputs:
+            own = launch.device_outputs.buffer
+        else:
+            own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
         start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
         sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
-        start_range = partial(self.start_range, launch, tiling, inputs, own, sums)
+        run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
         while start < launch.end:
             started, layers = time.perf_counter(), min(layers, tiling.most_layers)
             end = min(launch.end, start + layers * tiling.layer)
-            finish = start_range(start, max(launch.begin, start), end)
-            if launch.condense and end == launch.end:  # queued while the kernel is still running
-                condensed = launch.condense(driver.as_array(own, launch.outputs.size, wide))
-            position, _ = finish()
+            position, _ = run_range(start, max(launch.begin, start), end)
             if position != NO_FAILURE:
                 position += start
-                _, check = start_range(position - position % BATCHES, position, position + 1)()  # alone, for its own
+                _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
                 raise PathFailed(self.kernel.checks[check], launch.origin + position)
             launch.report(end)
             start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
         if launch.sums.size:
             with np.errstate(all="ignore"):
                 launch.sums[:] = driver.to_host(sums).sum(axis=0)
-        if launch.condense:
-            launch.outputs = driver.to_host(condensed)
-            launch.condense = None
-        elif own is not None:
+        if own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
 
     def tiling(self, launch: Launch) -> _Tiling:
@@ -107,10 +102,10 @@ class Runner:
         most_groups = min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes))
         return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
 
-    def start_range(
+    def run_range(
         self, launch: Launch, tiling: _Tiling, inputs: list[Any], own: Any, sums: Any, start: int, begin: int, end: int
-    ) -> Callable[[], tuple[int, int]]:
-        """Returns a function that waits for it."""
+    ) -> tuple[int, int]:
+        """Run the positions from `begin` to `end`, and return what `finish_range` does."""
         driver, slots, wide = self.driver, len(launch.sums), self.kernel.wide
         tiles = -(-(end - start) // tiling.layer) * BATCHES
         busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
@@ -132,10 +127,10 @@ class Runner:
             block = block_size(launch) // tiling.layer
             starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
             driver.add_rows(self.program, rows, tiles, sums, wide, starts)
-        return partial(self.finish_range, launch, buffers, begin, end)
+        return self.finish_range(launch, buffers, begin, end)
 
     def finish_range(self, launch: Launch, buffers: list[Any], begin: int, end: int) -> tuple[int, int]:
-        """Returns the lowest failing position that it saw, and the check of some failing path."""
+        """Wait for a range. Return the lowest failing position that it saw, and the check of some failing path."""
         driver, report = self.driver, np.empty(4, np.uint32)
         driver.read(buffers[-1], report)
         if report[2] != NO_FAILURE:

@@ -9,7 +9,7 @@ from ...lazy import lazy
 from ...targets.gpu.dialect import Dialect
 from ...targets.gpu.shaders import glsl_dialect
 from ...targets.layout import Kernel
-from ..target import Assembly, Device, Flavour, import_driver
+from ..target import Assembly, Device, KernelOptions, import_driver
 from .driver import Driver
 from .glslang import assemble_glsl, find_glslang
 from .gpu import GpuTarget
@@ -22,8 +22,8 @@ _VERSION = 1 << 22 | 1 << 12  # 1.1
 class Vulkan(GpuTarget):
     name, language = "vulkan", "glsl"
 
-    def dialect(self, flavour: Flavour) -> Dialect:
-        return glsl_dialect(flavour.strict, self.trusts_hardware(flavour))
+    def dialect(self, options: KernelOptions) -> Dialect:
+        return glsl_dialect(options.strict, self.trusts_hardware(options))
 
     @lazy
     def handles(self) -> list[Any]:
@@ -56,7 +56,7 @@ class Vulkan(GpuTarget):
             found.append(Device(f"vulkan:{number}", self.name, facts.deviceName, kind, driver, fp64))
         return found
 
-    def assemble(self, kernel: Kernel, flavour: Flavour) -> Assembly:
+    def assemble(self, kernel: Kernel, options: KernelOptions) -> Assembly:
         return Assembly(assemble_glsl(kernel.source))
 
     def open(self, device: int) -> Driver:

@@ -15,7 +15,7 @@ from ...lazy import lazy
 from ...targets.gpu.dialect import Dialect
 from ...targets.gpu.shaders import wgsl_dialect
 from ...targets.layout import Kernel
-from ..target import Device, Flavour, import_driver, require_own_process
+from ..target import Device, KernelOptions, import_driver, require_own_process
 from .driver import Driver, Scalars
 from .gpu import GpuTarget
 
@@ -27,13 +27,13 @@ _LIMITS = ("max-buffer-size", "max-storage-buffer-binding-size")
 class WebGpu(GpuTarget):
     name, language = "wgpu", "wgsl"
 
-    def dialect(self, flavour: Flavour) -> Dialect:
-        return wgsl_dialect(flavour.strict, self.trusts_hardware(flavour))
+    def dialect(self, options: KernelOptions) -> Dialect:
+        return wgsl_dialect(options.strict, self.trusts_hardware(options))
 
-    def profile(self, flavour: Flavour) -> Profile:
-        if flavour.real is F64:
+    def profile(self, options: KernelOptions) -> Profile:
+        if options.real is F64:
             raise DeviceError('WGSL has no fp64.\n  With target="wgpu", pass precision="fp32".')
-        return super().profile(flavour)
+        return super().profile(options)
 
     @lazy
     def adapters(self) -> list[Any]:

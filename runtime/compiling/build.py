@@ -1,99 +1,125 @@
-"""From a plan's functions to what a target can run. Each step is taken when it is first needed."""
+"""From a recipe to what a target can run. Each step is taken when it is first needed, or comes from the disk."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from ...errors import NablaError, within_stack
-from ...ir.interpreter import PathFailed
-from ...ir.nodes import F64, STORED, Function, free_values, local_buffers
+from ...errors import NablaError, compiling
+from ...ir.nodes import Capacity, Function, Instruction
 from ...ir.site import describe
 from ...lazy import lazy
-from ...passes.autodiff.tape import CAPACITY
-from ...passes.pipeline import Recipe, lower, make_plan
+from ...passes.pipeline import lower, make_plan, plan_for_rows
+from ...passes.plan import Each, Extent, Plan, Recipe, Stage
 from ...targets.layout import Kernel, Layout
-from ..launch import Inputs
-from ..target import Executable, Flavour, Target
-
-if TYPE_CHECKING:
-    from ..distributed.parcel import Parcel
-    from ..engine.sweep import Joined
+from ..launch import Arguments
+from ..target import Executable, KernelOptions, Target
+from .blueprint import Blueprint
+from .outline import describe_kernel, describe_plan, kernel_from, outline_from
+from .version import is_own
 
 _FIRST_CAPACITY = 16
-_MOST_STORE_BYTES = 1 << 26
+_MOST_TAPE_BYTES = 1 << 26
 
 
 @dataclass(eq=False)
 class Part:
-    """One function for one target. Only its executable needs a device."""
+    """One stage for one target. Only its executable needs a device."""
 
-    function: Function
+    each: Each
     target: Target
-    flavour: Flavour
+    options: KernelOptions
     layout: Layout
-    surround: Callable[[Function], Function] | None = None  # see `lower`
+    find_function: Callable[[], Function]  # which may have to run the passes
+    find_kernel: Callable[[Part], Kernel] | None = None  # through the disk cache
 
     @lazy
-    @within_stack()
+    @compiling()
     def kernel(self) -> Kernel:
-        lowered = lower(self.function, self.target.profile(self.flavour), self.surround)
-        return self.target.emit(lowered, self.layout, self.flavour)
+        """The kernel with its IR, which one from the disk lacks."""
+        lowered = lower(self.find_function(), self.target.profile(self.options))
+        return self.target.emit(lowered, self.layout, self.options)
 
     @lazy
     def executable(self) -> Executable:
-        return self.target.load(self.kernel, self.flavour, self.flavour.device)
-
-    @lazy
-    @within_stack()
-    def parcel(self) -> Parcel:
-        from ..distributed.parcel import Parcel
-
-        return Parcel(self)
-
-    def on(self, executor: Executor | None) -> Executable:
-        if executor is None or self.flavour.host:
-            return self.executable
-        from ..distributed.workers import Workers
-
-        return Workers(executor, self.parcel, self.target)
+        kernel = self.find_kernel(self) if self.find_kernel else self.kernel
+        return self.target.load(kernel, self.options, self.options.device)
 
 
 class Build:
-    """One recipe for one target. Its parts are set-up, path and, if there are Greeks, the pullback."""
+    """One recipe for one target: a part for each stage of its plan.
 
-    @within_stack()
-    def __init__(self, simplified: Function, recipe: Recipe, target: Target, device: int) -> None:
+    With `columns`, it runs many rows in a launch, and is derived from the `single` build that runs one.
+    """
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        recipe: Recipe,
+        target: Target,
+        device: int,
+        single: Build | None = None,
+        columns: frozenset[str] = frozenset(),
+    ) -> None:
+        self.blueprint = blueprint
         self.recipe = recipe
-        host, own = Flavour(F64, recipe.strict, host=True), Flavour(recipe.real, recipe.strict, device=device)
-        self.profile = target.profile(own)
-        self.plan = plan = make_plan(simplified, recipe, self.profile)
-        self.layout = layout = Layout(*filter(None, (plan.setup, plan.path, plan.pullback)))
-        self.parts = [Part(plan.setup, target.host, host, layout), Part(plan.path, target, own, layout)]
-        self.parts += [Part(plan.pullback, target.host, host, layout)] if plan.pullback else []
-        self.capacities = {name: _FIRST_CAPACITY for name in layout.places if name.startswith(CAPACITY)}
-        self.joined: dict[frozenset[str], Joined] = {}  # by the arguments that a sweep varies
-        self.host_reads = {value.name for value in free_values(plan.setup.body)}
-        self.stores = [buffer for buffer in local_buffers(plan.path.body) if buffer.name.endswith(STORED)]
-
-    @property
-    def kernels(self) -> list[Kernel]:
-        return [part.kernel for part in self.parts]
+        self.target = target
+        self.device = device
+        self.single = single
+        self.columns = columns
+        self.profile = target.profile(KernelOptions(recipe.real, recipe.strict, device=device))
+        self.key = (recipe, self.profile, single and columns)
+        self.outline = outline_from(blueprint.remember(lambda: describe_plan(self.plan), "plan", self.key))
+        signatures = [stage.function for stage in self.outline.stages]
+        self.layout = Layout(*signatures)
+        self.parts = [self._part(number, stage) for number, stage in enumerate(self.outline.stages)]
+        parameters = (parameter for signature in signatures for parameter in signature.parameters)
+        self.capacities = {each.name: _FIRST_CAPACITY for each in parameters if isinstance(each, Capacity)}
+        self._tapes = [(Extent.of(tape), tape.type.size) for tape in self.outline.tapes]
+        self.has_run = False
+        self._for_rows: dict[frozenset[str], Build] = {}
 
     @lazy
-    def executables(self) -> list[Executable]:
-        return [part.executable for part in self.parts]
+    @compiling()
+    def plan(self) -> Plan:
+        if self.single:
+            return plan_for_rows(self.single.plan, self.columns)
+        return make_plan(self.blueprint.simplified, self.recipe, self.profile)
 
-    def store_bytes(self, inputs: Inputs) -> int:
-        return sum([inputs.length(store.length) * store.width * store.type.size for store in self.stores])
+    def _part(self, number: int, stage: Stage) -> Part:
+        target = self.target.host if stage.on_host else self.target
+        is_host_code = stage.each in (Each.ROW, Each.BATCH)
+        options = KernelOptions(stage.real, self.recipe.strict, is_host_code, 0 if stage.on_host else self.device)
 
-    def grow(self, error: PathFailed, inputs: Inputs) -> None:
-        """Double the store that a path has filled."""
-        assert error.check.fault
-        if self.store_bytes(inputs) > _MOST_STORE_BYTES:
-            problem = f"The Greeks of one path need more than {_MOST_STORE_BYTES >> 20} MB, even with checkpoints"
-            raise NablaError(describe(problem, error.check.site, "Use fewer steps, or smaller local arrays."))
-        name = error.check.fault.message
-        self.capacities[name] = 2 * int(inputs.numbers[inputs.offset(name)])
+        def find_kernel(part: Part) -> Kernel:
+            emission = target.emission_key(options) if is_own(type(target)) else None
+            if emission is None:
+                return part.kernel
+            key = (self.key, number, target.name, emission, target.profile(options))
+            described = self.blueprint.remember(lambda: describe_kernel(part.kernel), "kernel", key)
+            return kernel_from(described, stage.function, self.layout)
+
+        return Part(stage.each, target, options, self.layout, lambda: self.plan.stages[number].function, find_kernel)
+
+    def part_for(self, each: Each) -> Part:
+        return next(part for part in self.parts if part.each is each)
+
+    def for_rows(self, columns: frozenset[str]) -> Build:
+        if columns not in self._for_rows:
+            self._for_rows[columns] = Build(self.blueprint, self.recipe, self.target, self.device, self, columns)
+        return self._for_rows[columns]
+
+    def tape_bytes(self) -> int:
+        """The room that one path has for its reverse pass."""
+        total = 0
+        for extent, element_bytes in self._tapes:
+            total += extent.size(self.capacities) * element_bytes
+        return total
+
+    def grow(self, check: Instruction, capacities: Arguments) -> None:
+        """Double the tape that a path has filled, in a launch that had these `capacities`."""
+        assert check.fault
+        if self.tape_bytes() > _MOST_TAPE_BYTES:
+            problem = f"The Greeks of one path need more than {_MOST_TAPE_BYTES >> 20} MB, even with checkpoints"
+            raise NablaError(describe(problem, check.site, "Use fewer steps, or smaller local arrays."))
+        self.capacities[check.fault.capacity] = 2 * capacities[check.fault.capacity]

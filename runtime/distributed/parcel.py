@@ -1,31 +1,35 @@
-"""A kernel's IR, packed for a worker. It holds no source, no class and no text of an error from the payoff."""
+"""The IR of some stages, packed for a worker. It holds no source, no class and no text of an error from the payoff."""
 
 from __future__ import annotations
 
 import io
 import pickle
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from ...errors import NablaError
+from ...errors import NablaError, compiling
 from ...ir import ops
 from ...ir.interpreter import PathFailed
-from ...ir.nodes import F64, Constant, Instruction, constant
+from ...ir.nodes import F64, Constant, Function, Instruction, constant
 from ...ir.op import OPS, Op
-from ...ir.site import Fault, Site, StoreFull
+from ...ir.site import Fault, Site
+from ...passes.plan import Each
+from ...targets.layout import Layout
 from ..compiling.build import Part
-from ..target import Target, find_target
+from ..target import KernelOptions, Target, find_target
 
 Ticket = tuple[int, int | None, int]  # of a failed path: the numbers of its fault and its site, and its own
 
 
 class Parcel:
-    def __init__(self, part: Part) -> None:
+    @compiling()
+    def __init__(self, parts: Sequence[Part]) -> None:
         stream = io.BytesIO()
         packer = _Packer(stream)
-        packer.dump((part.function, part.target, part.flavour, part.layout, part.surround))
-        self.data, self.held = stream.getvalue(), list(packer.held)
-        self.row_size = part.function.output_size
+        packer.dump([(part.each, part.target, part.options, part.layout, part.find_function()) for part in parts])
+        self.data = stream.getvalue()
+        self.held = list(packer.held)  # the sites and faults, which stay here
 
     def failure(self, ticket: Ticket) -> PathFailed:
         fault, site, path = ticket
@@ -39,10 +43,14 @@ def ticket_for(error: PathFailed) -> Ticket:
 
 
 @lru_cache(maxsize=32)
-def unpack(data: bytes) -> Part:
-    part = Part(*_Unpacker(io.BytesIO(data)).load())
-    part.target.require_device(part.flavour.device, part.flavour.real is F64)
-    return part
+def unpack(data: bytes) -> list[Part]:
+    parts = [_part(*fields) for fields in _Unpacker(io.BytesIO(data)).load()]
+    parts[0].target.require_device(parts[0].options.device, parts[0].options.real is F64)
+    return parts
+
+
+def _part(each: Each, target: Target, options: KernelOptions, layout: Layout, function: Function) -> Part:
+    return Part(each, target, options, layout, lambda: function)
 
 
 class _Packer(pickle.Pickler):
@@ -54,7 +62,7 @@ class _Packer(pickle.Pickler):
         if isinstance(thing, Site):
             return "site", self.held.setdefault(thing, len(self.held))
         if isinstance(thing, Fault):
-            return "fault", self.held.setdefault(thing, len(self.held)), thing.exception is StoreFull
+            return "fault", self.held.setdefault(thing, len(self.held))
         if isinstance(thing, Constant):
             return "constant", thing.number, thing.type
         if isinstance(thing, Op | Target):
@@ -67,8 +75,8 @@ class _Unpacker(pickle.Unpickler):
         match key:
             case "site", number:
                 return Site("", number, 0, 0, "", "")
-            case "fault", number, full:
-                return Fault(StoreFull if full else NablaError, str(number))
+            case "fault", number:
+                return Fault(NablaError, str(number))
             case "constant", number, type:
                 return constant(number, type)
         return OPS[key[1]] if key[0] == "op" else find_target(key[1])

@@ -1,95 +1,50 @@
-"""Runs a launch on an executor: a task for each of its blocks, whose sums are added in order as on one machine."""
+"""The one route to an executor: tasks go out with their IR, and their results come back in order."""
 
 from __future__ import annotations
 
-import pickle
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Executor, Future
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import islice
 from threading import Thread
-from typing import Any
-
-import numpy as np
 
 from ...ir.interpreter import PathFailed
 from ...ir.nodes import BATCHES
-from ..launch import Floats, Launch
-from ..target import Target
+from ..launch import Floats
 from .parcel import Parcel, Ticket, ticket_for, unpack
+from .task import Task
 
-_MOST_TASKS, _MOST_BYTES = 128, 1 << 28  # in flight
-
-
-def in_order(
-    executor: Executor, function: Callable[[Any], Any], tasks: Iterable[Any], window: int
-) -> closing[Generator[Any]]:
-    """Like `Executor.map`, with only so many tasks in flight. Leaving the context cancels those that wait."""
-
-    def results() -> Generator[Any]:
-        waiting, pending = iter(tasks), deque[Future[Any]]()
-        try:
-            while True:
-                pending.extend(executor.submit(function, task) for task in islice(waiting, window - len(pending)))
-                if not pending:
-                    return
-                yield pending[0].result()
-                pending.popleft()
-        finally:
-            if pending:  # Dask takes milliseconds for each, which Ctrl-C must not wait for
-                Thread(target=lambda: [future.cancel() for future in reversed(pending)], daemon=True).start()
-
-    return closing(results())
+_MOST_TASKS = 128  # in flight
+_MOST_BYTES = 1 << 28  # of their inputs and sums
 
 
-@dataclass
-class _Task:
-    kernel: bytes
-    inputs: bytes
-    slots: int
-    outputs: int
-    fields: dict[str, Any]  # the rest of its `Launch`
-
-
-def run_paths(task: _Task) -> tuple[Floats, Floats, Ticket | None]:
-    """What a worker runs."""
-    launch = Launch(pickle.loads(task.inputs), np.zeros((task.slots, BATCHES)), np.zeros(task.outputs), **task.fields)
+def run_task(parcel: bytes, task: Task) -> tuple[tuple[Floats, Floats] | None, Ticket | None]:
+    """What a worker runs. It returns the task's results, or else the ticket of a path that failed."""
     try:
-        unpack(task.kernel).executable(launch)
+        return task.run(unpack(parcel)), None
     except PathFailed as error:
-        return launch.sums, launch.outputs, ticket_for(error)
-    return launch.sums, launch.condensed(), None
+        return None, ticket_for(error)
 
 
-@dataclass
-class Workers:
-    executor: Executor
-    parcel: Parcel
-    target: Target
+def run_on_workers(executor: Executor, parcel: Parcel, tasks: Iterable[Task]) -> Generator[tuple[Floats, Floats]]:
+    """The results of `Task.run`. Closing the generator cancels the tasks that still wait."""
+    pending = deque[Future[tuple[tuple[Floats, Floats] | None, Ticket | None]]]()
 
-    def __call__(self, launch: Launch) -> None:
-        row = self.parcel.row_size
-        size = launch.end if launch.condense else self.target.block_size(launch)
-        inputs = pickle.dumps(launch.inputs)
-        shared = {"seed": launch.seed, "threads": launch.threads, "whole": launch.whole, "condense": launch.condense}
+    def next_result() -> tuple[Floats, Floats]:
+        result, ticket = pending[0].result()
+        pending.popleft()
+        if result is None:
+            assert ticket
+            raise parcel.failure(ticket)
+        return result
 
-        def task(begin: int, end: int) -> _Task:
-            fields = shared | {"first_path": launch.origin + begin, "paths": end - begin}
-            return _Task(self.parcel.data, inputs, len(launch.sums), row * (end - begin) or launch.outputs.size, fields)
-
-        window = min(_MOST_TASKS, 2 + _MOST_BYTES // (launch.sums.nbytes + len(inputs)))
-        tasks = (task(*piece) for piece in launch.pieces(size))
-        with in_order(self.executor, run_paths, tasks, window) as results, np.errstate(all="ignore"):
-            for (begin, end), (sums, outputs, ticket) in zip(launch.pieces(size), results):
-                if ticket:
-                    raise self.parcel.failure(ticket)
-                launch.sums += sums
-                if launch.condense:
-                    launch.outputs, launch.condense = outputs, None
-                elif row:
-                    launch.outputs[row * (begin - launch.begin) : row * (end - launch.begin)] = outputs
-                else:
-                    launch.outputs += outputs
-                launch.report(end)
+    try:
+        for task in tasks:
+            pending.append(executor.submit(run_task, parcel.data, task))
+            size = task.inputs.numbers.nbytes + 8 * task.slots * BATCHES
+            if len(pending) >= min(_MOST_TASKS, 2 + _MOST_BYTES // size):
+                yield next_result()
+        while pending:
+            yield next_result()
+    finally:
+        if pending:  # Dask takes milliseconds for each, which Ctrl-C must not wait for
+            Thread(target=lambda: [future.cancel() for future in reversed(pending)], daemon=True).start()

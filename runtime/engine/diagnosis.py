@@ -13,9 +13,10 @@ from ...ir import ops
 from ...ir.interpreter import Interpreter, PathFailed
 from ...ir.nodes import Buffer, Function, Instruction, Space, Value
 from ...ir.site import Site, describe
-from ..launch import Launch
+from ...passes.plan import Each
+from ..launch import Inputs, Launch
 from ..reference import interpreter_arguments
-from .program import Failure
+from .failure import CheckFailure, Failure, Refusal
 
 # What first gave a NaN or an infinity: an operation and its line, or the name of a parameter.
 Origin = tuple[str, Site | None] | str
@@ -24,7 +25,18 @@ _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "fast_div": "/", "po
 
 
 def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int], object]) -> BaseException:
-    """`labels` gives the user's name for each parameter, and `replay` runs a path as plain Python."""
+    """`labels` gives the user's name for each parameter, and `replay` runs one of the row's paths as plain Python."""
+    if isinstance(failure, Refusal):
+        error: BaseException = failure.error
+    else:
+        assert isinstance(failure, CheckFailure)
+        error = _failed_check(failure, labels, (lambda _: None) if failure.note else replay)
+    if failure.note:
+        error.add_note(failure.note)
+    return error
+
+
+def _failed_check(failure: CheckFailure, labels: Mapping[str, str], replay: Callable[[int], object]) -> BaseException:
     check, path = failure.error.check, failure.path
     assert check.fault
     kind, message = check.fault.exception, check.fault.message
@@ -46,7 +58,7 @@ def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int],
     return error.with_traceback(None)
 
 
-def _numerical(failure: Failure, labels: Mapping[str, str]) -> NumericalError:
+def _numerical(failure: CheckFailure, labels: Mapping[str, str]) -> NumericalError:
     check, path = failure.error.check, failure.path
     assert check.fault
     problem = check.fault.message[0].upper() + check.fault.message[1:]
@@ -63,20 +75,21 @@ def _numerical(failure: Failure, labels: Mapping[str, str]) -> NumericalError:
     return NumericalError(describe(problem, site, advice), path)
 
 
-def _find_origin(failure: Failure) -> Origin | None:
-    plan, inputs = failure.build.plan, failure.launch.inputs
+def _find_origin(failure: CheckFailure) -> Origin | None:
+    build, launch = failure.build, failure.launch
+    assert launch
+    inputs = Inputs(build.layout, failure.arguments)  # with any resident array
     origins: dict[Any, Origin] = {}
-    sums, outputs = failure.launch.sums.copy(), failure.launch.outputs
-    if plan.path.buffers(Space.OUTPUT):
-        outputs = np.zeros(inputs.sizes[Space.OUTPUT])
-    last = plan.path if failure.path is not None else plan.pullback
-    assert last
+    sums = launch.sums.copy()
+    outputs = np.zeros(inputs.sizes[Space.OUTPUT]) if build.recipe.sampling else launch.outputs
+    setup = build.part_for(Each.ROW).find_function()
+    last = build.part_for(Each.BATCH if failure.each is Each.BATCH else Each.PATH).find_function()
     for function, memory, path in (
-        (plan.setup, inputs.numbers, 0),
+        (setup, inputs.numbers, 0),
         (last, outputs, failure.path or failure.error.path),
     ):
         arguments = interpreter_arguments(function, Launch(inputs, sums, memory), sums, 0, 1)
-        watcher = _Watcher(arguments, failure.launch.seed, path, origins)
+        watcher = _Watcher(arguments, launch.seed, path, origins)
         try:
             watcher.watch(function)
         except PathFailed as failed:

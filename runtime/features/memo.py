@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
+
+from ..launch import Arguments
 
 _KEPT = 16
 Result = TypeVar("Result")
@@ -15,12 +17,14 @@ Result = TypeVar("Result")
 class Memo(Generic[Result]):
     """Calls `function` with the named arguments alone, unless it was given the same ones lately."""
 
-    def __init__(self, names: Sequence[str], function: Callable[[Mapping[str, Any]], Result]) -> None:
-        self.names, self.function = names, function
+    def __init__(self, names: Sequence[str], function: Callable[[Arguments], Result]) -> None:
+        self.names = names
+        self.function = function
         self.known: dict[bytes, Result] = {}
 
-    def __call__(self, arguments: Mapping[str, Any]) -> Result:
-        own, digest = {name: arguments[name] for name in self.names}, hashlib.sha256()
+    def __call__(self, arguments: Arguments) -> Result:
+        own = {name: arguments[name] for name in self.names}
+        digest = hashlib.sha256()
         for each in own.values():
             digest.update(repr(np.shape(each)).encode() + np.asarray(each, np.float64).tobytes())
         key, known = digest.digest(), self.known

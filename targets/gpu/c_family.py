@@ -71,6 +71,7 @@ def emit_kernel(function: Function, layout: Layout, dialect: Dialect, real: Type
         atomics,
         body.is_crowded,
         body.marks.sites,
+        any(isinstance(each, Loop) for each in walk(function.body)),
     )
 
 

@@ -6,14 +6,13 @@ import math
 
 from ...ir.nodes import (
     BOOL,
-    DERIVATIVE,
     F64,
     INT,
-    STORED,
     WORD,
     Buffer,
     Constant,
     Function,
+    Role,
     Space,
     Type,
     Value,
@@ -123,7 +122,7 @@ class Storage:
         if buffer.space is Space.LOCAL:
             return buffer.type
         # Short runs of derivatives are summed in the path's precision; the squares of values need more.
-        return self.real if buffer.space is Space.SUM and buffer.name.startswith(DERIVATIVE) else self.wide
+        return self.real if buffer.space is Space.SUM and buffer.role is Role.DERIVATIVE else self.wide
 
     def declare_memory(self, buffer: Buffer, lines: list[str], form: str, private: bool) -> None:
         name, type = self.name(buffer), self.element_type(buffer)
@@ -149,7 +148,7 @@ class Storage:
         return self.dialect.scratch_load.format(type=type, name=self.name(buffer), index=index)
 
     def is_streamed(self, buffer: Buffer) -> bool:
-        return self.atomics and buffer.name.endswith(STORED) and buffer.type.is_real
+        return self.atomics and buffer.role is Role.TAPE and buffer.type.is_real
 
     def write(self, buffer: Buffer, index: str, value: str) -> str:
         if buffer in self.private or buffer.space in (Space.OUTPUT, Space.OWN):

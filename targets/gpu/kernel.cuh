@@ -121,7 +121,7 @@ __constant__ float fixed_f32[$fixed_inputs];
 // Written into an instruction, an fp64 number takes two more to assemble.
 __constant__ double literals[] = {$literals};
 #define LITERAL(position, number) literals[position]
-// What the reverse sweep stores would push the path's arrays out of the cache.
+// What the reverse pass stores would push the path's arrays out of the cache.
 #define READ_ONCE(place) __ldcs(&place)
 #define WRITE_ONCE(place, value) __stcs(&place, value)
 #else

@@ -8,7 +8,7 @@ from ...ir import ops
 from ...ir.dataflow import varying
 from ...ir.nodes import BOOL, INT, Block, Carried, Function, If, Loop, Type, Value, operands_of, walk
 from ...ir.site import Marks, Site
-from .text import Shape
+from .text import Packing
 from .values import Mask, Registers, Values, Vectors
 
 
@@ -42,9 +42,9 @@ class Control(Values, ABC):
         self.start_block(end)
         joined = []
         for merge in statement.merges:
-            shape = self.shape_of(merge.result)
-            sources = (self.get(merge.then, shape), exits[0]), (self.get(merge.otherwise, shape), exits[1])
-            joined.append(self.phi(shape.types[merge.result.type], *sources))
+            packing = self.packing_of(merge.result)
+            sources = (self.get(merge.then, packing), exits[0]), (self.get(merge.otherwise, packing), exits[1])
+            joined.append(self.phi(packing.types[merge.result.type], *sources))
         for merge, names in zip(statement.merges, joined):
             self.define(merge.result, names)
 
@@ -100,10 +100,10 @@ class Control(Values, ABC):
         self.start_block(head)
         phis, pending = self.gap(), []
 
-        def carry(shape: Shape, type: Type, initial: Registers) -> tuple[Registers, Registers]:
+        def carry(packing: Packing, type: Type, initial: Registers) -> tuple[Registers, Registers]:
             """The names at the top of a trip, and a list to fill with their next values."""
             names, following = [self.fresh() for _ in initial], list[str]()
-            pending.append((shape.types[type], names, initial, following))
+            pending.append((packing.types[type], names, initial, following))
             return names, following
 
         index, next_index = carry(self.scalar, INT, [start])
@@ -113,10 +113,10 @@ class Control(Values, ABC):
             active, still_running = carry(vector, BOOL, mask or [vector.constant(BOOL, True)] * self.registers)
         states = []
         for carried in loop.carried:
-            shape, type = self.shape_of(carried.parameter), carried.parameter.type
-            state = kept = carry(shape, type, self.get(carried.initial, shape))
+            packing, type = self.packing_of(carried.parameter), carried.parameter.type
+            state = kept = carry(packing, type, self.get(carried.initial, packing))
             self.define(carried.parameter, state[0])
-            if (on_leaving or shape is not self.shape_of(carried.result)) and carried.result in self.used:
+            if (on_leaving or packing is not self.packing_of(carried.result)) and carried.result in self.used:
                 # Each path leaves with its own value, whatever its lane goes on to compute.
                 kept = carry(vector, type, self.get(carried.initial, vector))
             states.append((carried, state, kept))
@@ -125,7 +125,7 @@ class Control(Values, ABC):
         self.emit_block(loop.body, active)
         self.mark(loop.site)
         for carried, state, kept in states:
-            state[1][:] = self.get(carried.next, self.shape_of(carried.parameter))
+            state[1][:] = self.get(carried.next, self.packing_of(carried.parameter))
             if uneven and (carried.result in self.used or loop.descending):
                 kept[1][:] = self.blend(
                     active, vector.types[carried.result.type], self.get(carried.next, vector), kept[0]
@@ -155,9 +155,9 @@ class Control(Values, ABC):
         results = []
         for carried, _, kept in states:
             if carried.result in self.used:
-                shape = self.shape_of(carried.result)
-                sources = (self.get(carried.initial, shape), before), (kept[1], last)
-                results.append((carried.result, self.phi(shape.types[carried.result.type], *sources)))
+                packing = self.packing_of(carried.result)
+                sources = (self.get(carried.initial, packing), before), (kept[1], last)
+                results.append((carried.result, self.phi(packing.types[carried.result.type], *sources)))
         for result, names in results:
             self.define(result, names)
 

@@ -154,9 +154,9 @@ class _Emitter(Control):
         elif op in self.words:
             self.define(result, self.words[op])
         elif op is not ops.ALLOCATE:
-            shape, type = self.shape_of(result), instruction.operands[-1].type
-            columns = zip(*(self.get(operand, shape) for operand in instruction.operands))
-            names = [shape.apply(op, type, result.type, operands) for operands in columns]
+            packing, type = self.packing_of(result), instruction.operands[-1].type
+            columns = zip(*(self.get(operand, packing) for operand in instruction.operands))
+            names = [packing.apply(op, type, result.type, operands) for operands in columns]
             self.define(result, self.in_step(type, names) if op is ops.FMA else names)
 
     def emit_check(self, check: Instruction, mask: Mask) -> None:

@@ -48,7 +48,7 @@ class Memory:
         """The LLVM type that a buffer's elements have in memory."""
         if buffer.space is not Space.LOCAL:
             return "double"
-        element = self.values.shape_of(buffer).elements[buffer.type]
+        element = self.values.packing_of(buffer).elements[buffer.type]
         return "i8" if element == "i1" else element
 
     def element_bytes(self, buffer: Buffer) -> int:
@@ -104,29 +104,29 @@ class Memory:
     def load(self, instruction: Instruction, mask: Mask) -> Registers:
         buffer, index, result = instruction.buffer, instruction.operands[1], instruction.result
         assert result
-        shape, element = self.values.shape_of(result), self.element(buffer)
-        if shape.lanes:
+        packing, element = self.values.packing_of(result), self.element(buffer)
+        if packing.lanes:
             addresses, scattered = self.places(buffer, index, mask)
             loaded = [self.read(element, address, scattered) for address in addresses]
         else:
             loaded = [self.assign(f"load {element}, ptr {self.scalar_address(buffer, index)}")]
         if buffer.space is not Space.LOCAL:
-            return [shape.convert(each, F64, result.type) for each in loaded]
+            return [packing.convert(each, F64, result.type) for each in loaded]
         return [
-            self.assign(f"trunc {shape.of('i8')} {each} to {shape.flags}") if element == "i8" else each
+            self.assign(f"trunc {packing.of('i8')} {each} to {packing.flags}") if element == "i8" else each
             for each in loaded
         ]
 
     def store(self, instruction: Instruction, mask: Mask) -> None:
         values, buffer, (_, index, value) = self.values, instruction.buffer, instruction.operands
-        shape = values.shape_of(buffer) if buffer.space is Space.LOCAL else self.vector
-        element, adding, new = self.element(buffer), instruction.op is ops.ADD_AT, values.get(value, shape)
-        kind = shape.of(element)
+        packing = values.packing_of(buffer) if buffer.space is Space.LOCAL else self.vector
+        element, adding, new = self.element(buffer), instruction.op is ops.ADD_AT, values.get(value, packing)
+        kind = packing.of(element)
         if buffer.space is not Space.LOCAL:
-            new = [shape.convert(each, value.type, F64) for each in new]
+            new = [packing.convert(each, value.type, F64) for each in new]
         elif element == "i8":
-            new = [self.assign(f"zext {shape.flags} {each} to {kind}") for each in new]
-        if not shape.lanes:
+            new = [self.assign(f"zext {packing.flags} {each} to {kind}") for each in new]
+        if not packing.lanes:
             address = self.scalar_address(buffer, index)
             if adding:
                 new = [self.assign(f"fadd {kind} {self.assign(f'load {kind}, ptr {address}')}, {new[0]}")]
@@ -141,12 +141,12 @@ class Memory:
             needed = adding or (mask and self.has_lanes(buffer))
             old = self.read(element, address, scattered, "volatile " * bool(mask)) if needed else ""
             if adding and mask and self.has_lanes(buffer):
-                each = shape.select(mask[register], kind, each, shape.spread(element, "-0.0"))
+                each = packing.select(mask[register], kind, each, packing.spread(element, "-0.0"))
             if adding:
                 each = self.assign(f"fadd {kind} {old}, {each}")
             if mask is None or (adding and self.has_lanes(buffer)):
                 self.write(element, address, scattered, each)
             elif self.has_lanes(buffer):
-                self.write(element, address, scattered, shape.select(mask[register], kind, each, old))
+                self.write(element, address, scattered, packing.select(mask[register], kind, each, old))
             else:
-                self.write(element, address, scattered, each, shape.to_flags(mask[register]))
+                self.write(element, address, scattered, each, packing.to_flags(mask[register]))

@@ -69,7 +69,7 @@ class Writer:
         return ""
 
 
-class Shape:
+class Packing:
     """Spells ops on scalars (no lanes) or on vectors.
 
     In a vector a word has a 64-bit lane whose upper half is junk, because x86 multiplies only those

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from ...ir.dataflow import Node
 from ...ir.nodes import BOOL, WORD, Constant, Type, Value
-from .text import Lines, Shape, Writer
+from .text import Lines, Packing, Writer
 
 # One name for a scalar, or one for each vector register.
 Registers: TypeAlias = list[str]
@@ -34,7 +34,7 @@ class Values(Writer):
         self.varying = varying
         self.registers, self.register_class = vectors.registers, vectors.register_class
         self.real, self.width = vectors.real, vectors.lanes * vectors.registers
-        self.scalar, self.vector = Shape(self), Shape(self, vectors.lanes, vectors.mask)
+        self.scalar, self.vector = Packing(self), Packing(self, vectors.lanes, vectors.mask)
         self.label = "%entry"
         self.names: dict[Value, Registers] = {}
         # A scalar is spread over a vector where it is defined, so not again in every trip of a loop.
@@ -52,7 +52,7 @@ class Values(Writer):
         self.lines.append(lines)
         return lines
 
-    def shape_of(self, value: Value) -> Shape:
+    def packing_of(self, value: Value) -> Packing:
         return self.vector if value in self.varying else self.scalar
 
     def define(self, value: Value, names: Registers) -> None:
@@ -60,10 +60,10 @@ class Values(Writer):
         if value not in self.varying:
             self.spread_at[value] = self.gap()
 
-    def get(self, value: Value, shape: Shape) -> Registers:
+    def get(self, value: Value, packing: Packing) -> Registers:
         if isinstance(value, Constant):
-            return [shape.constant(value.type, value.number)] * (self.registers if shape.lanes else 1)
-        if not shape.lanes or value in self.varying:
+            return [packing.constant(value.type, value.number)] * (self.registers if packing.lanes else 1)
+        if not packing.lanes or value in self.varying:
             return self.names[value]
         if value not in self.spreads:
             lines, self.lines = self.lines, self.spread_at[value]

@@ -55,8 +55,8 @@ def _sort_objects(items: List, key: Any, reverse: bool) -> None:
     pairs = [(each if key is None else calls.call(key, (each,), {}), each) for each in lists.items_of(items)]
     if len(pairs) > _MOST_SORTED_OBJECTS:
         refuse(f"Only {_MOST_SORTED_OBJECTS} items can be sorted by a key, or as tuples", "Use np.argsort.")
-    for sweep in range(len(pairs)):
-        for i in range(sweep % 2, len(pairs) - 1, 2):
+    for turn in range(len(pairs)):
+        for i in range(turn % 2, len(pairs) - 1, 2):
             a, b = pairs[i : i + 2]
             wrong = operators.truth(operators.compare("lt", *((a[0], b[0]) if reverse else (b[0], a[0]))))
             pairs[i : i + 2] = scopes.usable(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ...ir import ops
@@ -65,9 +64,8 @@ def _exercise(payout: Any, state: Any) -> Value:
     for position, item in enumerate(items):
         current.store(buffer, position, to_value(item, F64))
     # A good rule is indifferent on its boundary, so the decision adds nothing to a Greek.
-    site, current.site = current.site, current.site and replace(current.site, continuous=True)
-    stops, current.site = current.make(ops.EXERCISE, (buffer, to_value(payout, F64)), BOOL), site
-    return stops
+    with current.deciding_continuously():
+        return current.make(ops.EXERCISE, (buffer, to_value(payout, F64)), BOOL)
 
 
 def _numbers_in(state: Any) -> Iterator[Scalar]:

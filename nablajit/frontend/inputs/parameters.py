@@ -49,7 +49,6 @@ def _require_whole(read: Read, key: object) -> None:
 
 
 def wrap_number(read: Read, integer: bool) -> Any:
-    read.guards.append(is_number)
     if isinstance(read.target, int) and read.target.bit_length() > 1023:
         raise BadInput(ValueError(f"`{read.label}` is too large for a float"))
     if integer:
@@ -65,7 +64,10 @@ def wrap_number(read: Read, integer: bool) -> Any:
 
 
 def _as_float(number: Any, _: None) -> float:
-    return float(number)
+    """Convert a number, and guard that it is one."""
+    if type(number) is float or type(number) is int or is_number(number):
+        return float(number)
+    raise TypeError
 
 
 def wrap_array(read: Read, integer: bool) -> Any:

@@ -63,18 +63,33 @@ class Reads:
         """Let go of the objects that the trace read, so that it keeps no user's data alive."""
         for read in (self.arguments, *self.made.values()):
             read.target = None
+        self.repeat = self.as_function()
+
+    def as_function(self) -> Callable[[object, Mapping[str, Any]], dict[str, Any] | None]:
+        """The steps and their guards as straight-line code, which every call runs, in half the time of a loop.
+
+        Its text holds only numbers. Steps, guards and names reach it as globals.
+        """
+        scope: dict[str, Any] = {}
+
+        def bound(thing: object) -> str:
+            scope[name := f"given{len(scope)}"] = thing
+            return name
+
+        lines = ["def repeat(found0, found1):"]
+        for index, (parent, step, name, guards) in enumerate(self.steps, 2):
+            lines.append(f"  found{index} = {bound(step)}(found{parent}, {bound(name)})")
+            lines += [f"  if not {bound(guard)}(found{index}): return None" for guard in guards]
+        entries = (f"{bound(name)}: found{index}" for name, index in self.parameters.items())
+        exec("\n".join([*lines, f"  return {{{', '.join(entries)}}}"]), scope)
+        return scope.pop("repeat")  # type: ignore[no-any-return]
 
     def bind(self, function: object, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
         """The IR's arguments for a call, or None if the trace does not fit it."""
-        found = [function, arguments]
         try:
-            for parent, step, name, guards in self.steps:
-                target = step(found[parent], name)
-                for guard in guards:
-                    if not guard(target):
-                        return None
-                found.append(target)
-            given = {name: found[index] for name, index in self.parameters.items()}
-            return given if all(condition(given) for condition in self.conditions.values()) else None
+            given = self.repeat(function, arguments)
+            if given is not None and self.conditions and not all(holds(given) for holds in self.conditions.values()):
+                return None
+            return given
         except (LookupError, AttributeError, TypeError, ValueError, OverflowError):
             return None  # tracing again will say what is wrong

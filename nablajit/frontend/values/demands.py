@@ -147,7 +147,7 @@ class _Evaluator:
         """Integers become constants. Reals stay parameters, to keep their Greeks, and a guard checks the result."""
         current = trace()
         whole = [value for value in self.used if value.type is INT and not isinstance(value, Buffer)]
-        restart_with(current.hints.compiled_in, *(current.origins[value].key for value in whole))
+        current.compile_in({current.origins[value].key for value in whole})
         number = self.of(result)
         if self.used:
             current.reads.conditions[result] = lambda given: (

@@ -118,9 +118,11 @@ def _divide_whole(name: str, a: Value, b: Value) -> Value:
 
 def _divide_real(name: str, a: Value, b: Value) -> Value:
     rest = ops.FMOD(a, b)
-    wraps = ops.NE(rest, 0.0) & ((a < 0) ^ (b < 0))
+    signs_differ = ops.NE(rest, 0.0) & ((a < 0) ^ (b < 0))
     result = (
-        ops.SELECT(wraps, rest + b, rest) if name == "mod" else ops.RINT((a - rest) / b) - ops.CONVERT(wraps, type=F64)
+        ops.SELECT(signs_differ, rest + b, rest)
+        if name == "mod"
+        else ops.RINT((a - rest) / b) - ops.CONVERT(signs_differ, type=F64)
     )
     trace().made_from[result] = [a, b]
     return result

@@ -1,4 +1,4 @@
-"""Turns each `nabla.exercise` into the test of a fitted rule. `runtime/exercise.py` fits it.
+"""Turns each `nabla.exercise` into the test of a fitted rule. `rules.py` fits it.
 
 A date is one of those calls in one trip of its loops, so paths agree on it even if some of them skip calls.
 """
@@ -27,6 +27,7 @@ from ....ir.nodes import (
     results_of,
 )
 from ....ir.rewriter import Rewriter
+from ....passes.registry import ir_pass
 
 # ROWS gives each of DATES its row of RULES. Row 0 never stops, and the last date stands for all later ones.
 DATES, ROWS, RULES, RULES_SIZE = "exercise.dates", "exercise.rows", "exercise.rules", "exercise.rules_size"
@@ -53,7 +54,7 @@ def monomials(variables: Sequence[Any], one: Any) -> list[Any]:
     return list(products.values())
 
 
-class Shape:
+class RuleLayout:
     """A rule is the payout at or below which no path stops, each variable's scaling, then the coefficients."""
 
     def __init__(self, function: Function) -> None:
@@ -63,20 +64,18 @@ class Shape:
         self.width = max((1 + SCALING * (1 + each) + len(terms_for(each)) for each in self.states), default=0)
 
 
+@ir_pass
 def use_rules(function: Function, recording: bool = False) -> Function:
-    """Returns `function` itself if it has no early exercise."""
-    shape = Shape(function)
-    if not shape.calls:
-        return function
-    rewriter = _Rules(shape, recording)
+    """With `recording`, each path also writes down what the fit needs."""
+    rewriter = _Rules(RuleLayout(function), recording)
     body = rewriter.run(function).body
     return Function(function.name, [*function.parameters, *rewriter.parameters], body)
 
 
 class _Rules(Rewriter):
-    def __init__(self, shape: Shape, recording: bool) -> None:
+    def __init__(self, layout: RuleLayout, recording: bool) -> None:
         super().__init__()
-        self.shape, self.recording = shape, recording
+        self.layout, self.recording = layout, recording
         self.dates, rules_size, records_size, self.paths = (
             Length(INT, name) for name in (DATES, RULES_SIZE, RECORDS_SIZE, PATHS)
         )
@@ -90,13 +89,13 @@ class _Rules(Rewriter):
 
     def visit_trip(self, loop: Loop, index: Value, state: Sequence[Value]) -> tuple[list[Value], Value]:
         if any(each.op is ops.EXERCISE for each in instructions(loop.body)):
-            self.store(self.clock, 0, ops.LOAD(self.clock, 0) + len(self.shape.calls))
+            self.store(self.clock, 0, ops.LOAD(self.clock, 0) + len(self.layout.calls))
         return super().visit_trip(loop, index, state)
 
     def record(self, row: Value, field: int, value: Value) -> None:
         # The fit's paths start at a multiple of their number.
         path = self.convert(ops.PATH_LOW(), INT) & self.paths - 1
-        self.add_at(self.records, (row * self.shape.fields + field) * self.paths + path, value)
+        self.add_at(self.records, (row * self.layout.fields + field) * self.paths + path, value)
 
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction.op is ops.EXERCISE:
@@ -111,10 +110,10 @@ class _Rules(Rewriter):
         variables = [payout, *(ops.LOAD(state, position) for position in range(call.buffer.static_size or 0))]
         for each in variables:
             self.check(ops.FINITE(each), NumericalError, "the payout or state of nabla.exercise is not finite")
-        date = ops.LOAD(self.clock, 0) + self.shape.calls.index(call)
+        date = ops.LOAD(self.clock, 0) + self.layout.calls.index(call)
         date = ops.SELECT(ops.WITHIN(date, self.dates), date, self.dates - 1)
         row = ops.LOAD(self.rows, date)
-        rule = (ops.LOAD(self.rules, row * self.shape.width + position) for position in range(self.shape.width))
+        rule = (ops.LOAD(self.rules, row * self.layout.width + position) for position in range(self.layout.width))
         worthwhile, scaled = next(rule) < payout, []
         for each in variables:
             least, most, mean, scale = (next(rule) for _ in range(SCALING))

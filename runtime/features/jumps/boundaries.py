@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from enum import Enum
-from typing import TypeAlias
+from enum import StrEnum
+from typing import NamedTuple, TypeAlias
 
 from ....ir import functions, ops
 from ....ir.dataflow import Flow, Node, random_values
 from ....ir.nodes import Block, Function, Instruction, Value, blocks_of, instructions, looped_statements
 from ....ir.op import Op, match
+from ....ir.site import Site
 from ....passes.analysis.decisions import COMPARISONS, STEPS, jumps, path_decisions, zero_level
 
 Lookup: TypeAlias = Callable[[Value], Value]
@@ -37,12 +38,28 @@ _LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
 _INVERSES = _LINEAR_INVERSES | {functions.EXP: (functions.LOG,), functions.LOG: (functions.EXP,)}
 
 
-class Role(Enum):
+class Kind(StrEnum):
     JUMP = "jump"  # a decision that an input moves across a spread of paths
     COUNT = "count"  # a Poisson count whose mean an input moves
     CHOSEN = "chosen"  # a decision that an input moves, between values that the draws only choose among
     EDGE = "edge"  # of a function's domain
     NEIGHBOUR = "neighbour"  # a kink, or a decision that adds nothing to a Greek
+
+
+class Traits(NamedTuple):
+    """What a run needs to know of a `Boundary`, which it can have without the IR."""
+
+    kind: Kind
+    site: Site | None
+    leader: int | None  # by its number
+    is_candidate: bool
+    fixed: bool
+    shifts: bool
+    scalable: bool
+    repeats: bool
+    is_uniform: bool  # whether its variable is a uniform draw
+    is_coin: bool
+    is_equality: bool  # whether no spread of paths can meet it
 
 
 @dataclass(eq=False)
@@ -51,7 +68,7 @@ class Boundary:
 
     instruction: Instruction
     position: int
-    role: Role
+    kind: Kind
     fixed: bool  # whether its level depends on no draw
     chain: list[tuple[Instruction, int]]  # from the operand back to the variable
     leader: Boundary | None = None  # an earlier test of the very same, which this one follows
@@ -69,8 +86,8 @@ class Boundary:
 
     @property
     def is_candidate(self) -> bool:
-        """Whether a path may pick it to replay."""
-        return self.role in (Role.JUMP, Role.COUNT) and not self.leader
+        """Whether a path may pick it to rerun."""
+        return self.kind in (Kind.JUMP, Kind.COUNT) and not self.leader
 
     @property
     def repeats(self) -> bool:
@@ -122,7 +139,7 @@ class Boundary:
 
 
 def find_boundaries(function: Function, inputs: Collection[str]) -> list[Boundary]:
-    """In the order of the function."""
+    """List the boundaries in the order of the function."""
     random = random_values(function)
     jumping, deciding = set(jumps(function, inputs)), set(path_decisions(function))
     order = {instruction.result: number for number, instruction in enumerate(instructions(function.body))}
@@ -131,13 +148,32 @@ def find_boundaries(function: Function, inputs: Collection[str]) -> list[Boundar
         if instruction in jumping or instruction in deciding or _may_bend(instruction, random):
             found.append(_boundary(instruction, instruction in jumping, random, order))
     copies = Flow(function.body, control=False, follows=_is_copy)
-    sources = (value for boundary in found if boundary.role is Role.JUMP for value in boundary.values)
+    sources = (value for boundary in found if boundary.kind is Kind.JUMP for value in boundary.values)
     related = copies.downstream(copies.upstream(sources) & random)
     found = [each for each in found if each.instruction in jumping or not related.isdisjoint(each.values)]
     _shorten_chains(found, function, random)
     _describe_loops(found, function)
-    _find_leaders(function.body, {each.instruction: each for each in found if each.role is Role.JUMP}, {})
+    _find_leaders(function.body, {each.instruction: each for each in found if each.kind is Kind.JUMP}, {})
     return found
+
+
+def traits_of(boundaries: list[Boundary]) -> list[Traits]:
+    return [
+        Traits(
+            each.kind,
+            each.instruction.site,
+            boundaries.index(each.leader) if each.leader else None,
+            each.is_candidate,
+            each.fixed,
+            each.shifts,
+            each.scalable,
+            each.repeats,
+            bool(match(each.variable, ops.UNIFORM)),
+            each.is_coin,
+            each.instruction.op in (ops.EQ, ops.NE) and not each.is_clamped,
+        )
+        for each in boundaries
+    ]
 
 
 def _may_bend(instruction: Instruction, random: set[Node]) -> bool:
@@ -150,16 +186,16 @@ def _may_bend(instruction: Instruction, random: set[Node]) -> bool:
 def _boundary(instruction: Instruction, jumping: bool, random: set[Node], order: dict[Value | None, int]) -> Boundary:
     op, operands = instruction.op, instruction.operands
     if op is ops.COUNT:
-        return Boundary(instruction, 1, Role.COUNT, True, [])
+        return Boundary(instruction, 1, Kind.COUNT, True, [])
     position, fixed = STEPS.get(op, (0,))[0], True
     if op in COMPARISONS or op in CLAMPS:
         ranks = [(each in random, bool(match(each, ops.UNIFORM)), order.get(each, -1)) for each in operands]
         position = ranks.index(max(ranks))
         fixed = operands[1 - position] not in random
-    role = Role.EDGE if op in _EDGES else Role.NEIGHBOUR
+    kind = Kind.EDGE if op in _EDGES else Kind.NEIGHBOUR
     if jumping:
-        role = Role.CHOSEN if random.isdisjoint(operands) else Role.JUMP
-    boundary = Boundary(instruction, position, role, fixed, [])
+        kind = Kind.CHOSEN if random.isdisjoint(operands) else Kind.JUMP
+    boundary = Boundary(instruction, position, kind, fixed, [])
     # Levels that repeat stay evenly spaced only through linear steps.
     inverses = _LINEAR_INVERSES if boundary.repeats else _INVERSES
     while fixed and isinstance(step := boundary.variable.definition, Instruction):
@@ -199,10 +235,10 @@ def _describe_loops(found: list[Boundary], function: Function) -> None:
         copied = not isinstance(source, Instruction) or _is_copy(source, len(source.operands) - 1)
         boundary.shifts = not looped.isdisjoint(each.definition for each in others)
         boundary.sticks = copied and boundary.instruction in looped and not boundary.shifts
-    if any(boundary.shifts and boundary.role is Role.JUMP for boundary in found):
+    if any(boundary.shifts and boundary.kind is Kind.JUMP for boundary in found):
         for boundary in found:
             uniform = match(boundary.variable, ops.UNIFORM)
-            boundary.scalable = boundary.role is not Role.COUNT and not boundary.repeats and not uniform
+            boundary.scalable = boundary.kind is not Kind.COUNT and not boundary.repeats and not uniform
 
 
 def _find_leaders(block: Block, boundaries: dict[Instruction, Boundary], seen: dict[Hashable, Boundary]) -> None:

@@ -34,8 +34,9 @@ from ....ir.nodes import (
 )
 from ....ir.rewriter import Rewriter
 from ....passes.analysis.invariance import written_buffers
-from .boundaries import Boundary, Role
-from .tolerant import Rehearsal, Variable
+from ....passes.registry import ir_pass
+from .boundaries import Boundary, Kind
+from .tolerant import TolerantCopy, Variable
 
 SETTINGS, GROUPS, SCALES, EVIDENCE = "jump.settings", "jump.groups", "jump.scales", "jump.evidence"
 RELATIVE = "jump.relative"  # a flag for each boundary: see `Boundary.distance`
@@ -43,9 +44,9 @@ BINS = 16
 
 
 class Setting(IntEnum):
-    """The numbers that the runtime gives for each boundary. `runtime/windows.py` says what they mean."""
+    """The numbers that the runtime gives for each boundary. `windows.py` says what they mean."""
 
-    BELOW, ABOVE, SLACK, WEIGHT, REFLECTION, KERNEL_BELOW, KERNEL_ABOVE, SIZE = 0, 1, 2, 3, 4, 5, 8, 11
+    BELOW, ABOVE, SLACK, ODDS, REFLECTION, WEIGHTS_BELOW, WEIGHTS_ABOVE, SIZE = 0, 1, 2, 3, 4, 5, 8, 11
 
 
 class Evidence(IntEnum):
@@ -58,23 +59,24 @@ class Evidence(IntEnum):
     INNER, OUTER, NEAR, UNCHANGED, CHANGED, FAILED_BELOW, FAILED_ABOVE, ON, SIZE = range(BINS, BINS + 9)
 
 
+@ir_pass
 def add_jumps(function: Function, boundaries: Sequence[Boundary]) -> Function:
-    """`GROUPS` holds, for each boundary, twice the number of its group, plus 1 if it needs two replays."""
+    """`GROUPS` holds, for each boundary, twice the number of its group, plus 1 if it needs two reruns."""
     body, (output,) = function.body, function.buffers(Space.OUTPUT)
     tail = next(position for position, statement in enumerate(body) if output in written_buffers([statement]))
     picker = _Picker(function, boundaries)
-    start = _first_to_replay(body, picker.candidates)
+    start = _first_to_rerun(body, picker.candidates)
     with picker.activated():
         picker.visit_block(body[:tail])
         picker.site = None
-        picker.replay(function, body[start:])
+        picker.rerun(function, body[start:])
         picker.visit_block(body[tail:])
         picker.site = None
         picker.record_evidence()
     return Function(function.name, [*function.parameters, *picker.parameters], picker.block)
 
 
-def _first_to_replay(body: Block, candidates: dict[Instruction, int]) -> int:
+def _first_to_rerun(body: Block, candidates: dict[Instruction, int]) -> int:
     """What comes before every decision is not run again, unless a later statement changes its buffers."""
     start = next(position for position, each in enumerate(body) if not candidates.keys().isdisjoint(walk([each])))
     while True:
@@ -137,14 +139,14 @@ class _Picker(Rewriter):
         self.clock.set(time)
 
         def offer(eligible: Value) -> None:
-            weight = self.setting(number, Setting.WEIGHT)
-            self.mass.set(self.mass.get() + weight, eligible)
+            odds = self.setting(number, Setting.ODDS)
+            self.mass.set(self.mass.get() + odds, eligible)
             take = eligible
             if self.several:  # reservoir sampling, on the top bits of a linear congruential generator
                 self.state.set(self.state.get() * 1664525 + 1013904223)
                 fraction = self.convert(self.convert(self.state.get() >> 8, INT), F64) * 2.0**-24
-                take &= fraction * self.mass.get() < weight
-                tied = self.is_tied(number, distance) if boundary.role is Role.JUMP else FALSE
+                take &= fraction * self.mass.get() < odds
+                tied = self.is_tied(number, distance) if boundary.kind is Kind.JUMP else FALSE
                 self.followed.set(~take & (self.followed.get() | tied), eligible)
             self.time.set(time, take)
             self.number.set(number, take)
@@ -159,38 +161,38 @@ class _Picker(Rewriter):
             offer(off)
             return ()
 
-        if boundary.role is Role.COUNT:
+        if boundary.kind is Kind.COUNT:
             offer(TRUE)
         else:
             below, above = (self.setting(number, side) for side in (Setting.BELOW, Setting.ABOVE))
             self.branch((-below < distance) & (distance < above), near_miss)
 
-    def replay(self, function: Function, block: Block) -> None:
+    def rerun(self, function: Function, block: Block) -> None:
         """Reverse the picked test and those tied with it that come later; and, if there are some, those alone."""
         self.far, self.near = (self.allocate(F64, self.outputs, name) for name in ("reversed", "unreversed"))
         for results in (self.far, self.near):
             self.fill(results, self.outputs, 0.0)
-        self.twice = self.followed.get() | ops.EQ(ops.LOAD(self.groups, self.picked()) & 1, 1)
+        self.needs_two = self.followed.get() | ops.EQ(ops.LOAD(self.groups, self.picked()) & 1, 1)
         self.found = self.time.get() > 0
 
         def trip(attempt: Value, sound: list[Value]) -> tuple[list[Value], Value]:
-            replay = _Replay(function, self, attempt)
-            with replay.activated():
-                replay.visit_block(block)
-            self.block += replay.block
-            return [sound[0] & self.emit(ops.LOAD, replay.sound.buffer, 0)], self.twice
+            rerun = _Rerun(function, self, attempt)
+            with rerun.activated():
+                rerun.visit_block(block)
+            self.block += rerun.block
+            return [sound[0] & self.emit(ops.LOAD, rerun.sound.buffer, 0)], self.needs_two
 
         (self.sound,) = self.branch(self.found, lambda: self.loop(2, [TRUE], trip), lambda: [FALSE])
         number, distance = self.picked(), self.distance.get()
         self.below = distance < 0
         self.place = abs(distance) / self.setting(number, ops.SELECT(self.below, 0, 1, type=INT) + int(Setting.BELOW))
-        kernel = ops.SELECT(self.below, Setting.KERNEL_BELOW, Setting.KERNEL_ABOVE, type=INT)
-        terms = [self.setting(number, kernel + power) for power in range(3)]
-        self.stands_for = self.mass.get() / self.setting(number, Setting.WEIGHT)
+        weights = ops.SELECT(self.below, Setting.WEIGHTS_BELOW, Setting.WEIGHTS_ABOVE, type=INT)
+        terms = [self.setting(number, weights + power) for power in range(3)]
+        self.stands_for = self.mass.get() / self.setting(number, Setting.ODDS)
         self.factor = self.stands_for * (terms[0] + self.place * (terms[1] + self.place * terms[2]))
 
     def write_result(self, output: Buffer, index: Value, value: Value) -> None:
-        near = ops.SELECT(self.twice, ops.LOAD(self.near, index), value)
+        near = ops.SELECT(self.needs_two, ops.LOAD(self.near, index), value)
         change = ops.SELECT(self.sound, near - ops.LOAD(self.far, index), 0.0)
         self.change.set(self.change.get() + ops.LOAD(self.scales, index) * change)
         self.store(
@@ -224,7 +226,7 @@ class _Picker(Rewriter):
         self.branch(on >= 0, lambda: add(on, Evidence.ON, one))
 
 
-class _Replay(Rehearsal):
+class _Rerun(TolerantCopy):
     def __init__(self, function: Function, picker: _Picker, attempt: Value) -> None:
         super().__init__(function)
         self.picker, self.attempt, self.values = picker, attempt, dict(picker.values)
@@ -243,7 +245,7 @@ class _Replay(Rehearsal):
         super().visit_instruction(instruction)
         number = self.numbers.get(instruction)
         boundary = None if number is None else self.picker.boundaries[number]
-        if number is None or boundary is None or boundary.role in (Role.CHOSEN, Role.NEIGHBOUR):
+        if number is None or boundary is None or boundary.kind in (Kind.CHOSEN, Kind.NEIGHBOUR):
             return
         assert instruction.result
         natural, distance = (
@@ -253,9 +255,9 @@ class _Replay(Rehearsal):
         if instruction in self.picker.candidates:
             self.clock.set(self.clock.get() + 1)
         time = self.clock.get()
-        if boundary.role is Role.COUNT:
+        if boundary.kind is Kind.COUNT:
             result = natural + self.convert(ops.EQ(time, self.time) & ops.EQ(self.attempt, 0), INT)
-        elif boundary.role is Role.EDGE:  # reversing `if v > 0` must not lead to sqrt(v) of a negative v
+        elif boundary.kind is Kind.EDGE:  # reversing `if v > 0` must not lead to sqrt(v) of a negative v
             operands = self.get_all(instruction.operands)
             on_edge = self.picker.is_tied(number, distance) & (time >= self.time)
             result = instruction.op(ops.SELECT(on_edge, 0.0, operands[0]), *operands[1:])

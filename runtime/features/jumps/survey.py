@@ -1,52 +1,106 @@
-"""A few paths on the host, in fp64, from which a call learns the scales of its payoff."""
+"""A few paths on the host, in fp64, from which a run learns the scales of its payoff."""
 
 from __future__ import annotations
 
-import time
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine.program import Job, Program
-from ...launch import Floats
+from ....ir.nodes import Function
+from ....lazy import lazy
+from ....passes.optimise.simplify import simplify
+from ....passes.plan import Draft, Recipe
+from ...compiling.program import Program, program_for
+from ...engine.hooks import Feature
+from ...engine.request import Request, Table
+from ...engine.run import run
+from ...launch import Arguments, Flags, Floats
+from .boundaries import Kind, Traits, find_boundaries, traits_of
 from .rewrite import RELATIVE
-from .survey_rewrite import FIELDS
+from .survey_rewrite import FIELDS, add_survey
 
-_PATHS, _SEED = 2048, 0x6A756D70
+_PATHS = 2048  # enough to place a window within a few percent, and to meet an event of one in 700 three times
+_SEED = 0x6A756D70  # any other than the usual ones, so that windows do not depend on the paths that they weigh
+# A line tests levels of mixed sizes if its variable spans this ratio on more than this share of the paths.
+_MIXED_RATIO = 3
+_MIXED_SHARE = 1 / 4
+_LEAST_SPREAD = 1e-9  # of an output's size. A smaller one may be rounding.
+
+
+@dataclass(frozen=True)
+class Surveying(Feature):
+    """Makes a path report on the boundaries that `inputs` move."""
+
+    name = "jumps"
+    inputs: frozenset[str]
+
+    def before_split(self, whole: Function, draft: Draft) -> Function:
+        boundaries = find_boundaries(whole, self.inputs)
+        draft.notes["boundaries"] = traits_of(boundaries)
+        return simplify(add_survey(whole, boundaries))
 
 
 class Survey:
-    """What `passes/survey.py` reports. Each of its `FIELDS` is an array of [boundary, path].
+    """What `survey_rewrite.py` reports. Each of its `FIELDS` is an array of [boundary, path]."""
 
-    It runs the same paths for every call, unless the payoff reads `own_paths` by their number.
-    """
-
-    def __init__(self, surveyor: Program, own_paths: bool, job: Job) -> None:
-        build = surveyor.build()
-        surveyor.executables(build, job := replace(job, executor=None))  # compiled before the clock starts
-        self.started, self.outputs, boundaries = time.perf_counter(), surveyor.outputs, build.plan.boundaries
-        fixed = replace(job, seed=_SEED, first_path=0, paths=_PATHS, progress=None)
-        job = replace(job, paths=min(job.paths, _PATHS)) if own_paths else fixed
-        self.run(surveyor, job, np.zeros(len(boundaries), bool))
-        # One line that tests assets of very different prices needs a window in proportion to each.
-        positive = (self.least > 0).any(axis=1) & ~(self.least <= 0).any(axis=1)
-        mixed = (self.most / 3 > self.least).sum(axis=1) > (self.least > 0).sum(axis=1) / 4
-        shifting = [each.shifts and each.scalable and each.is_candidate for each in boundaries]
-        if (positive & mixed)[shifting].any():
-            self.run(surveyor, job, positive & np.array([each.scalable for each in boundaries]))
-
-    def run(self, surveyor: Program, job: Job, relative: Any) -> None:
-        rows, outputs = surveyor.sample(replace(job, arguments={**job.arguments, RELATIVE: relative})), self.outputs
-        self.relative, self.sound, self.values = relative, rows[:, outputs] == 1, rows[:, :outputs]
-        fields = np.where(self.sound, rows[:, outputs + 1 :].T, np.nan)
-        fields = fields.reshape(len(relative), len(FIELDS), len(rows)).transpose(1, 0, 2).copy()
+    def __init__(self, samples: Floats, outputs: int, relative: Flags) -> None:
+        self.relative = relative
+        self.values = samples[:, :outputs]
+        self.sound = samples[:, outputs] == 1
+        fields = np.where(self.sound, samples[:, outputs + 1 :].T, np.nan)
+        fields = fields.reshape(len(relative), len(FIELDS), len(samples)).transpose(1, 0, 2).copy()
         self.first, self.closest, self.variable, self.move, self.spacing, self.least, self.most, on, level = fields
-        self.on, self.level = on == 1, level == 1
+        self.on = on == 1
+        self.level = level == 1
 
-    @property
+    @lazy
     def scales(self) -> Floats:
         """A typical spread for each output."""
         values = self.values[self.sound] if self.sound.any() else np.zeros((1, self.values.shape[1]))
-        spreads = abs(values - values.mean(axis=0)).mean(axis=0) + 1e-9 * abs(values).max(axis=0)
+        spreads = abs(values - values.mean(axis=0)).mean(axis=0) + _LEAST_SPREAD * abs(values).max(axis=0)
         return np.where(spreads > 0, spreads, 1.0)
+
+
+class Surveyor:
+    """Takes surveys for one request. They all run the same paths, unless the payoff reads paths by their number."""
+
+    def __init__(self, program: Program, inputs: frozenset[str], request: Request) -> None:
+        self.program = surveying_program(program, inputs)
+        self.inputs = inputs
+        self.request = request
+        self.boundaries = boundaries_of(self.program)
+        self.seconds = 0.0
+
+    def survey(self, arguments: Arguments) -> Survey:
+        boundaries = self.boundaries
+        survey = self.run(Table(arguments), _PATHS, np.zeros(len(boundaries), bool))
+        # One line that tests assets of very different prices needs a window in proportion to each.
+        positive = (survey.least > 0).any(axis=1) & ~(survey.least <= 0).any(axis=1)
+        spanning = (survey.most / _MIXED_RATIO > survey.least).sum(axis=1)
+        mixed = spanning > _MIXED_SHARE * (survey.least > 0).sum(axis=1)
+        shifting = [each.shifts and each.scalable and each.is_candidate for each in boundaries]
+        if (positive & mixed)[shifting].any():
+            return self.run(Table(arguments), _PATHS, positive & np.array([each.scalable for each in boundaries]))
+        return survey
+
+    def run(self, table: Table, paths: int, relative: Flags) -> Survey:
+        """Survey every row of a table. The paths of one row follow those of the last."""
+        request = Request(table.with_shared({RELATIVE: relative}), _SEED, 0, paths, self.request.threads)
+        request.together = table.rows > 1
+        if self.program.blueprint.reads_path_index:
+            request.seed = self.request.seed
+            request.first_path = self.request.first_path
+            request.paths = min(self.request.paths, paths)
+        outcome = run(self.program, request)
+        self.seconds += outcome.seconds
+        samples = outcome.sums.samples()
+        return Survey(samples.reshape(-1, samples.shape[2]), self.program.blueprint.outputs, relative)
+
+
+def surveying_program(program: Program, inputs: frozenset[str]) -> Program:
+    recipe = Recipe(strict=program.recipe.strict, sampling=True, features=(Surveying(inputs),))
+    return program_for(program.blueprint, recipe, program.target.host)
+
+
+def boundaries_of(surveying: Program) -> list[Traits]:
+    return [Traits(Kind(kind), *others) for kind, *others in surveying.build().outline.notes["boundaries"]]

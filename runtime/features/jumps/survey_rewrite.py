@@ -1,4 +1,4 @@
-"""Makes a path report how it passes each boundary. The runtime sets the windows of `jumps.py` from that."""
+"""Makes a path report how it passes each boundary. The runtime sets the windows of `rewrite.py` from that."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from ....ir import ops
 from ....ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, Value, constant, literal
+from ....passes.registry import ir_pass
 from .boundaries import Boundary
 from .rewrite import RELATIVE
-from .tolerant import Rehearsal, Variable
+from .tolerant import TolerantCopy, Variable
 
 # What a path reports of each boundary. NaN stands for none, and a flag is 1.
 FIELDS = (
@@ -27,6 +28,7 @@ _ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
 _ELEMENTS = 64  # of an array, whose moves are followed apart
 
 
+@ir_pass
 def add_survey(function: Function, boundaries: Sequence[Boundary]) -> Function:
     """The new output is the path's results, 1 if no check failed, and then the `FIELDS` of each boundary."""
     (output,) = function.buffers(Space.OUTPUT)
@@ -52,7 +54,7 @@ def _element(variable: Value) -> Value | None:
     return None
 
 
-class _Surveyor(Rehearsal):
+class _Surveyor(TolerantCopy):
     def __init__(self, function: Function, boundaries: Sequence[Boundary], report: Buffer) -> None:
         super().__init__(function)
         self.report, self.boundaries = report, boundaries

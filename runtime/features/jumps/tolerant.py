@@ -27,7 +27,7 @@ class Variable:
         self.builder.store(self.buffer, 0, chosen)
 
 
-class Rehearsal(Rewriter):
+class TolerantCopy(Rewriter):
     """A failed check clears `sound`. The path then runs on harmlessly, and its results mean nothing."""
 
     def __init__(self, function: Function) -> None:
@@ -64,4 +64,5 @@ class Rehearsal(Rewriter):
         count = self.get(loop.count)
         if loop.count in self.varying:
             count = ops.SELECT(self.sound.get(), count, 0)
-        self.bind(results_of(loop), self.loop(count, self.get_all(each.initial for each in loop.carried), trip))
+        initial = self.get_all(each.initial for each in loop.carried)
+        self.bind(results_of(loop), self.rebuild_loop(loop, initial, trip, count))

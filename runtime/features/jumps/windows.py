@@ -6,23 +6,29 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
-from ....ir import ops
 from ....ir.nodes import Type
 from ...launch import Floats
-from .boundaries import Boundary, Role
-from .clearance import TIE, Room
+from .boundaries import Kind, Traits
+from .clearance import TIE, Clearance
 from .rewrite import GROUPS, SETTINGS, Setting
 from .survey import Survey
 
-MOST_BLIND = 0.03  # see `Window.blind_shares`
+MOST_BLIND = 0.03  # of a window: see `Window.blind_shares`. Past this, the estimate would be biased by its gap.
+_SLACK_ROUNDINGS = 16  # a test within so many roundings of the variable counts as on the boundary
+_REFLECTION = 0.25  # a reversed test is put past the boundary by this share of its distance, to stay near it
+_LOPSIDED = 8  # a window this many times as wide as its narrower side has less variance than one cut down to that side
+_WIDTHS_IN_AN_OCTAVE = 4
+_LARGEST_SETTING = 1e30  # which fp32 can hold
+# The weight of a near miss, as a quadratic in its share of the way to the end of its side.
+_ACROSS_WEIGHTS = (9, 0, -15)
+_ONE_SIDED_WEIGHTS = (9, -36, 30)
 
 
-class Shape(Enum):
-    ACROSS = "across"  # one kernel over both sides, which needs the jump to vary smoothly through the boundary
+class Coverage(Enum):
+    ACROSS = "across"  # one weighting over both sides, which needs the jump to vary smoothly through the boundary
     SIDES = "sides"  # an estimate from each side, and their average
     ONTO = "onto"  # paths rest on the boundary, so those that reach it from each side add up
     NONE = "none"  # an equality that no path has met
@@ -34,15 +40,15 @@ class Window:
     above: float
     size: float  # of the variable, which sets its rounding error
     group: int  # tests of one boundary share a window, and are reversed together
-    shape: Shape = Shape.ACROSS
+    coverage: Coverage = Coverage.ACROSS
     has_edge: bool = False
-    weight: float = 1.0  # the odds that one of its near misses is the one that a path picks
+    odds: float = 1.0  # that one of its near misses is the one that a path picks
 
     def slack(self, real: Type) -> float:
-        return max(TIE * max(self.below, self.above), 16 * float(np.finfo(real.scalar).eps) * self.size)
+        return max(TIE * max(self.below, self.above), _SLACK_ROUNDINGS * float(np.finfo(real.scalar).eps) * self.size)
 
     def reach(self, real: Type) -> tuple[float, float]:
-        return (2 * self.slack(real),) * 2 if self.shape is Shape.NONE else (self.below, self.above)
+        return (2 * self.slack(real),) * 2 if self.coverage is Coverage.NONE else (self.below, self.above)
 
     def narrowed(self, factor: float) -> Window:
         return replace(self, below=self.below / factor, above=self.above / factor)
@@ -51,73 +57,79 @@ class Window:
         """How much of each side is too close to the boundary to tell from it, and so holds no near misses."""
         return np.array([min(self.slack(real) / width, 1) if width else 1.0 for width in (self.below, self.above)])
 
-    def kernels(self, real: Type) -> Floats:
+    def weights(self, real: Type) -> Floats:
         """For each side, the weight of a near miss, as a quadratic in its share of the way to the window's end.
 
         It is exact for a density that is cubic across the boundary, or quadratic on each side.
         """
-        widths, powers = np.array([[self.below], [self.above]]), np.arange(1, 4)
-        if self.shape is Shape.NONE:
+        widths = np.array([[self.below], [self.above]])
+        powers = np.arange(1, 4)
+        if self.coverage is Coverage.NONE:
             return np.zeros((2, 3))
-        terms = np.array([9, 0, -15] if self.shape is Shape.ACROSS else [9, -36, 30])
+        terms = np.array(_ACROSS_WEIGHTS if self.coverage is Coverage.ACROSS else _ONE_SIDED_WEIGHTS)
         blind = np.minimum(self.blind_shares(real), MOST_BLIND)[:, None]
         areas = widths * (terms * (1 - blind**powers) / powers).sum(axis=1, keepdims=True)
-        totals = areas if self.shape is Shape.ONTO else areas.sum()
+        totals = areas if self.coverage is Coverage.ONTO else areas.sum()
         return np.divide(terms, totals, out=np.zeros((2, 3)), where=widths > 0)  # type: ignore[no-any-return]
 
 
-def window_arguments(boundaries: Sequence[Boundary], windows: Sequence[Window], real: Type) -> dict[str, Any]:
+def window_arguments(boundaries: Sequence[Traits], windows: Sequence[Window], real: Type) -> dict[str, Floats]:
     settings = np.zeros((len(windows), Setting.SIZE))
     for row, boundary, window in zip(settings, boundaries, windows):
-        # A reversed test is put just past the boundary, unless paths rest on it.
-        reflection = 0 if window.shape is Shape.ONTO else 0.25
-        row[: Setting.KERNEL_BELOW] = *window.reach(real), window.slack(real), window.weight, reflection
-        row[Setting.KERNEL_BELOW :] = (window.kernels(real) * [[-1], [1]]).ravel()
-        if boundary.role is Role.COUNT:  # exact: the slope of a mean over Poisson counts is the change for one more
-            row[Setting.KERNEL_BELOW :] = -1, 0, 0, -1, 0, 0
+        reflection = 0 if window.coverage is Coverage.ONTO else _REFLECTION  # paths that rest are put on it
+        row[: Setting.WEIGHTS_BELOW] = *window.reach(real), window.slack(real), window.odds, reflection
+        row[Setting.WEIGHTS_BELOW :] = (window.weights(real) * [[-1], [1]]).ravel()
+        if boundary.kind is Kind.COUNT:  # exact: the slope of a mean over Poisson counts is the change for one more
+            row[Setting.WEIGHTS_BELOW :] = -1, 0, 0, -1, 0, 0
     return {
-        SETTINGS: settings.clip(-1e30, 1e30),
+        SETTINGS: settings.clip(-_LARGEST_SETTING, _LARGEST_SETTING),
         GROUPS: np.array([2 * window.group + window.has_edge for window in windows]),
     }
 
 
-def choose_windows(boundaries: Sequence[Boundary], survey: Survey) -> list[Window]:
+def choose_windows(boundaries: Sequence[Traits], survey: Survey) -> list[Window]:
     windows = [Window(1.0, 1.0, 0.0, number) for number in range(len(boundaries))]
-    rooms = {
-        number: Room(number, boundaries, survey)
+    clearances = {
+        number: Clearance(number, boundaries, survey)
         for number, boundary in enumerate(boundaries)
-        if boundary.role is Role.JUMP and not boundary.leader
+        if boundary.kind is Kind.JUMP and boundary.leader is None
     }
     groups: list[set[int]] = []
-    for number, room in rooms.items():
-        tied = {number} | {other for other in room.ties if other in rooms or boundaries[other].role is Role.EDGE}
+    for number, clearance in clearances.items():
+        tied = {number} | {
+            other for other in clearance.ties if other in clearances or boundaries[other].kind is Kind.EDGE
+        }
         groups = [group for group in groups if not group & tied] + [tied.union(*(g for g in groups if g & tied))]
     for group in groups:
-        window = _shared_window([rooms[number] for number in sorted(group & rooms.keys())], boundaries)
+        window = _shared_window([clearances[number] for number in sorted(group & clearances.keys())], boundaries)
         for number in group:
-            windows[number] = replace(window, has_edge=not group <= rooms.keys())
+            windows[number] = replace(window, has_edge=not group <= clearances.keys())
     return windows
 
 
-def _shared_window(rooms: list[Room], boundaries: Sequence[Boundary]) -> Window:
-    below, above = (_rounded(min(room.sides[side] for room in rooms)) for side in (0, 1))
+def _shared_window(clearances: list[Clearance], boundaries: Sequence[Traits]) -> Window:
+    below, above = (_rounded(min(clearance.sides[side] for clearance in clearances)) for side in (0, 1))
     if math.isinf(below):  # no path of the survey came this way: the run will narrow it
         below = above = 1.0
-    ties = {other for room in rooms for other in room.ties if boundaries[other].role is not Role.EDGE}
-    window = Window(below, above, max(room.size for room in rooms), rooms[0].number, Shape.SIDES)
+    ties = {other for clearance in clearances for other in clearance.ties if boundaries[other].kind is not Kind.EDGE}
+    window = Window(below, above, max(clearance.size for clearance in clearances), clearances[0].number, Coverage.SIDES)
     narrower = min(below, above)
-    if any(room.mirrored for room in rooms):
+    if any(clearance.mirrored for clearance in clearances):
         window = replace(window, below=narrower, above=narrower)
-    if any(room.rests for room in rooms):
-        return replace(window, shape=Shape.ONTO)
-    tests = [each for each in boundaries if (each.leader or each) in [boundaries[room.number] for room in rooms]]
-    if all(each.instruction.op in (ops.EQ, ops.NE) and not each.is_clamped for each in tests):
-        return replace(window, shape=Shape.NONE)
-    if window.below + window.above > 8 * narrower:  # one side then gives the smaller variance
+    if any(clearance.rests for clearance in clearances):
+        return replace(window, coverage=Coverage.ONTO)
+    numbers = {clearance.number for clearance in clearances}
+    if all(each.is_equality for number, each in enumerate(boundaries) if number in numbers or each.leader in numbers):
+        return replace(window, coverage=Coverage.NONE)
+    if window.below + window.above > _LOPSIDED * narrower:
         return window
-    return replace(window, below=narrower, above=narrower, shape=Shape.SIDES if ties else Shape.ACROSS)
+    return replace(window, below=narrower, above=narrower, coverage=Coverage.SIDES if ties else Coverage.ACROSS)
 
 
 def _rounded(width: float) -> float:
-    """Down to a coarse grid, so that rounding errors in the survey seldom change a window."""
-    return float(2.0 ** (np.floor(4 * np.log2(width)) / 4)) if 0 < width < math.inf else width
+    """Round a width down to a coarse grid, so that rounding errors in the survey seldom change a window."""
+    return (
+        float(2.0 ** (np.floor(_WIDTHS_IN_AN_OCTAVE * np.log2(width)) / _WIDTHS_IN_AN_OCTAVE))
+        if 0 < width < math.inf
+        else width
+    )

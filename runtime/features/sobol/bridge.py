@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from ....ir import functions, ops
 from ....ir.dataflow import Flow, Node, varying
 from ....ir.interpreter import Interpreter
-from ....ir.nodes import BATCHES, Block, Function, If, Instruction, Loop, results_of, walk
+from ....ir.nodes import BATCHES, Block, Function, If, Instruction, Loop, Statement, Value, results_of, walk
+from ....ir.op import Op
 from ....ir.philox import LOW, philox
 from ....ir.sobol import DIGIT_BITS, KIND, reversed_bits, scrambled
 from ....lazy import lazy
-from ...launch import Floats
+from ...launch import Arguments, Floats
 from ..memo import Memo
 from . import rewrite as sobol
 from .series import fixed_draws
@@ -41,7 +42,7 @@ class Bridges:
             deciding += [statement.condition] if isinstance(statement, If) else [statement.count, statement.proceed]
         needed = Flow(function.body, control=True).upstream(each for each in deciding if each not in self.changing)
 
-        def matters(statement: Any) -> bool:
+        def matters(statement: Statement) -> bool:
             written = [statement.buffer] if isinstance(statement, Instruction) and statement.op in ops.WRITES else []
             return statement in self.draws or not needed.isdisjoint([*results_of(statement), *written])
 
@@ -50,16 +51,22 @@ class Bridges:
         self.parameters = [each.name for each in self.function.parameters]
         self.of = Memo(self.parameters, self.lay_out)
 
-    def lay_out(self, arguments: Mapping[str, Any]) -> Bridge:
+    def lay_out(self, arguments: Arguments) -> Bridge:
         counter = _Counter(self, {name: np.ravel(each) if np.ndim(each) else each for name, each in arguments.items()})
         counter.run(self.function)
-        return Bridge([(op, numbers) for (op, *_), numbers in counter.series.items()])
+        return _bridge_over(tuple((op, tuple(numbers)) for (op, *_), numbers in counter.series.items()))
+
+
+@lru_cache(maxsize=16)
+def _bridge_over(series: tuple[tuple[Op, tuple[int, ...]], ...]) -> Bridge:
+    """Arguments that lead to the same draws get the same bridge, so that their rows can share a launch."""
+    return Bridge([(op, list(numbers)) for op, numbers in series])
 
 
 class _Counter(Interpreter):
     """Runs only what numbers the fixed draws, as a path would that took every branch and never left a loop early."""
 
-    def __init__(self, bridges: Bridges, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, bridges: Bridges, arguments: Arguments) -> None:
         super().__init__(arguments, 0, 0, 1, libm=True)
         self.bridges = bridges
         self.series: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
@@ -68,7 +75,7 @@ class _Counter(Interpreter):
     def run_block(self, block: Block, mask: Any) -> None:
         super().run_block([each for each in block if each in self.bridges.needed], None)
 
-    def assign(self, target: Any, source: Any) -> None:
+    def assign(self, target: Value, source: Value) -> None:
         if target in self.bridges.needed:
             super().assign(target, source)
 
@@ -88,14 +95,14 @@ class _Counter(Interpreter):
             super().run_instruction(instruction, None)
             return
         number = int(np.ravel(self.values[instruction.operands[0]])[0])
-        _require_room(number + 1)
+        _require_dimensions(number + 1)
         if (instruction.op, number) not in self.taken:
             self.taken.add((instruction.op, number))
             factors = (int(self.values[loop.index]) for loop in self.bridges.draws[instruction].factors)
             self.series[instruction.op, instruction, *factors].append(number)
 
 
-def _require_room(dimensions: int) -> None:
+def _require_dimensions(dimensions: int) -> None:
     if dimensions > MOST_DIMENSIONS:
         raise ValueError(
             f'sampler="sobol" has {MOST_DIMENSIONS:,} dimensions, and a path here makes more draws than that. '
@@ -104,7 +111,7 @@ def _require_room(dimensions: int) -> None:
 
 
 def _splits(places: list[int], spare: int) -> Iterator[tuple[int, Split]]:
-    """Each with its rank, coarsest first. They come depth first, so that what they touch stays in the cache."""
+    """Yield each split with its rank, coarsest first. They come depth first, which keeps to the CPU's cache."""
     yield 0, (spare, places[0], 0.0, math.sqrt(len(places)))
     pending = [(1, 0, len(places))]
     while pending:
@@ -118,7 +125,7 @@ def _splits(places: list[int], spare: int) -> Iterator[tuple[int, Split]]:
 
 @lru_cache(maxsize=8)
 def _directions(dimensions: int) -> NDArray[np.int32]:
-    """[dimension, bit of a point's number], with their own bits reversed."""
+    """The direction numbers, as [dimension, bit of a point], with their own bits reversed."""
     from scipy.stats import qmc
 
     found: NDArray[np.int32] = reversed_bits(qmc.Sobol(max(dimensions, 1), scramble=False, bits=32)._sv.view(np.int32))
@@ -128,11 +135,11 @@ def _directions(dimensions: int) -> NDArray[np.int32]:
 class Bridge:
     """The normals' splits come first among the rows of the table, and then the uniforms, by their numbers."""
 
-    def __init__(self, series: list[tuple[Any, list[int]]]) -> None:
+    def __init__(self, series: list[tuple[Op, list[int]]]) -> None:
         self.normals, self.uniforms = (
             max((max(numbers) + 1 for op, numbers in series if op is kind), default=0) for kind in ops.DRAWS
         )
-        _require_room(self.normals + self.uniforms)
+        _require_dimensions(self.normals + self.uniforms)
         ranked = [each for op, numbers in series if op is ops.NORMAL for each in _splits(numbers, self.normals)]
         unread = set(range(self.normals)).difference(*(numbers for op, numbers in series if op is ops.NORMAL))
         ranked += [
@@ -162,7 +169,7 @@ class Bridge:
                 sobol.NORMALS: self.normals,
                 sobol.UNIFORMS: self.uniforms,
                 sobol.DIGITS: digits,
-                sobol.ROOM: self.normals + 1,
+                sobol.PLACES_KEPT: self.normals + 1,
                 sobol.PLACES: splits[:, :2],
                 sobol.WEIGHTS: splits[:, 2:],
                 sobol.TABLE: table,

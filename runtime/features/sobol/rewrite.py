@@ -1,4 +1,4 @@
-"""Makes a path take its first draws from a scrambled Sobol point. `runtime/sobol.py` fills the tables that it reads.
+"""Makes a path take its first draws from a scrambled Sobol point. `bridge.py` fills the tables that it reads.
 
 The path starts by building all those normals, so a draw stays a pure function of its number.
 """
@@ -28,12 +28,13 @@ from ....ir.nodes import (
 from ....ir.op import Op
 from ....ir.sobol import DIGIT_BITS, KIND, scrambled
 from ....passes.optimise.fold import Folder
+from ....passes.registry import ir_pass
 from .series import fixed_draws
 
 NORMALS, UNIFORMS, DIGITS = "sobol.normals", "sobol.uniforms", "sobol.digits"
 # Each step of the bridge splits the sum of a run of normals in two: where the halves go, and their weights.
 PLACES, WEIGHTS = "sobol.places", "sobol.weights"
-ROOM = "sobol.room"  # one more than the normals
+PLACES_KEPT = "sobol.kept"  # one more than the normals
 TABLE, TABLE_SIZE = "sobol.table", "sobol.table_size"  # [dimension, digit, its value], with bits reversed
 
 
@@ -43,6 +44,7 @@ def mixed_kinds(simplified: Function) -> set[Op]:
     return {op for op in ops.DRAWS if sum(each.op is op for each in instructions(simplified.body)) > fixed[op]}
 
 
+@ir_pass
 def use_sobol(function: Function, real: Type, mixed: set[Op]) -> Function:
     sampler = _Sampler(real, mixed)
     with sampler.activated():
@@ -54,8 +56,8 @@ class _Sampler(Folder):
     def __init__(self, real: Type, mixed: set[Op]) -> None:
         super().__init__()
         self.real, self.mixed = real, mixed
-        lengths = [Length(INT, name) for name in (NORMALS, UNIFORMS, DIGITS, ROOM, TABLE_SIZE)]
-        self.normals, self.uniforms, self.digits, self.room, table_size = lengths
+        lengths = [Length(INT, name) for name in (NORMALS, UNIFORMS, DIGITS, PLACES_KEPT, TABLE_SIZE)]
+        self.normals, self.uniforms, self.digits, self.places_kept, table_size = lengths
         self.places = Buffer(INT, PLACES, Space.INPUT, self.normals, 2)
         self.weights = Buffer(F64, WEIGHTS, Space.INPUT, self.normals, 2)
         self.table = Buffer(INT, TABLE, Space.INPUT, table_size)
@@ -65,7 +67,7 @@ class _Sampler(Folder):
         batch = ops.PATH_LOW() & BATCHES - 1
         self.keys = [self.convert(word, INT) for word in sampling.words(KIND, constant(0, INT), batch)[:2]]
         self.point = self.convert(ops.POINT(), INT)
-        self.drawn = self.allocate(self.real, self.room, "normals")
+        self.drawn = self.allocate(self.real, self.places_kept, "normals")
 
         def split(step: Value) -> None:
             first, second = (ops.LOAD(self.places, 2 * step + side) for side in (0, 1))

@@ -1,0 +1,37 @@
+"""A pickler that takes along whatever another process cannot import: code from `__main__`, and its source."""
+
+from __future__ import annotations
+
+import io
+import marshal
+from collections.abc import Callable
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+import cloudpickle
+
+from ..frontend.inputs.source import NoSource, excerpt_of, with_own_globals
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """`reduce_own` is asked first about each object, and returns None for those that it leaves alone."""
+
+    def __init__(self, stream: io.BytesIO, reduce_own: Callable[[object], tuple[Any, ...] | None]) -> None:
+        super().__init__(stream)
+        self.reduce_own = reduce_own
+        self.sources: list[tuple[str, str]] = []
+        self.functions: list[FunctionType] = []  # cloudpickle knows their globals by address, so they must live
+
+    def reducer_override(self, thing: object) -> Any:
+        if reduced := self.reduce_own(thing):
+            return reduced
+        if isinstance(thing, CodeType):  # cloudpickle would drop its file's name, by which its source is found
+            return marshal.loads, (marshal.dumps(thing),)
+        if not isinstance(thing, FunctionType):
+            return super().reducer_override(thing)
+        self.functions.append(with_own_globals(thing))
+        by_value = super().reducer_override(self.functions[-1])
+        with suppress(NoSource):  # if the payoff needs it, compiling will say so
+            self.sources += [] if by_value is NotImplemented else [(thing.__code__.co_filename, excerpt_of(thing))]
+        return by_value

@@ -1,0 +1,121 @@
+"""What goes into the pipeline, a recipe, and what comes out of it, a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple
+
+from ..ir.nodes import F64, Buffer, Function, Type, Value, literal
+from ..ir.profile import Profile
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """The places at which a feature can change the IR. Its fields are part of the cache's key.
+
+    Each method returns the function that it was given, unless it has something to change.
+    """
+
+    name: ClassVar[str]  # under which `.inspect()` shows the change
+
+    def before_simplify(self, traced: Function) -> Function:
+        return traced
+
+    def before_split(self, whole: Function, draft: Draft) -> Function:
+        """`whole` is still the entire payoff, in fp64 and not yet differentiated."""
+        return whole
+
+    def before_totals(self, path: Function, draft: Draft) -> Function:
+        """`path` has its derivatives, and still stores its results."""
+        return path
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides what is compiled, apart from the payoff and the target."""
+
+    inputs: frozenset[str] = frozenset()  # the parameters to differentiate by
+    per_path: frozenset[str] = frozenset()  # see `add_adjoint`
+    real: Type = F64
+    strict: bool = False
+    mode: str = "auto"
+    sampling: bool = False  # keep each path's results instead of summing them
+    features: tuple[Rewrite, ...] = ()
+    # The engine turns these three on when a run shows that it needs them.
+    guards_zeros: bool = False  # see `ChainRule`
+    checkpoints: bool = False
+    negative_indexes: bool = False  # see `split_setup`
+
+
+class Each(Enum):
+    """What a stage runs once for."""
+
+    ROW = "row"
+    PATH = "path"
+    BATCH = "batch"
+    # These three are only in a plan for many rows: see `staging/summary.py`.
+    SUM = "sum"
+    SLOT = "slot"
+    ARRAY = "array"
+
+
+@dataclass(frozen=True)
+class Stage:
+    function: Function
+    each: Each
+    on_host: bool
+    real: Type = F64
+
+
+class Extent(NamedTuple):
+    """The size of a buffer: a number or the name of a parameter, times a width."""
+
+    length: int | str
+    width: int
+
+    @staticmethod
+    def of(value: Value) -> Extent:
+        if not isinstance(value, Buffer):
+            return Extent(1, 1)
+        return Extent(value.length.name if value.static_size is None else literal(value.length), value.width)
+
+    def size(self, arguments: Mapping[str, Any]) -> int:
+        return (self.length if isinstance(self.length, int) else int(arguments[self.length])) * self.width
+
+
+@dataclass
+class Plan:
+    """The stages that a run launches, in order. They share a parameter by its name."""
+
+    stages: list[Stage]
+    sums: list[Buffer]  # those that a run returns
+    tapes: list[Buffer]  # of one path
+    assumes_indexes: bool  # whether a path may fail only because `negative_indexes` is off
+    notes: dict[str, Any]  # from a feature's rewrite to its run, as JSON
+    draft: Draft
+    # In a plan for many rows: parameters that hold the length of a table, each with the size of one row.
+    table_lengths: dict[str, Extent] = field(default_factory=dict)
+
+    def function_for(self, each: Each) -> Function | None:
+        return next((stage.function for stage in self.stages if stage.each is each), None)
+
+
+@dataclass
+class Draft:
+    """A plan in the making. `path` is the whole payoff until set-up is split from it."""
+
+    recipe: Recipe
+    profile: Profile
+    simplified: Function
+    path: Function
+    setup: Function | None = None
+    pullback: Function | None = None
+    inputs: Collection[str] = ()  # the parameters of the path that are differentiated
+    most_tangent_cost: float | None = None  # see `carry_tangents`
+    notes: dict[str, Any] = field(default_factory=dict)
+    history: dict[str, list[Function]] = field(default_factory=dict)  # the functions after each step
+
+    def record(self, step: str) -> None:
+        self.history[step] = [each for each in (self.setup, self.path, self.pullback) if each]

@@ -1,0 +1,157 @@
+"""The stages that reduce the batch sums of many rows to a few numbers each, where those sums already lie.
+
+They read the `CELLS` of `rows.py` and fill `SUMMARY`. Nothing in them depends on the payoff. They work out what
+`Sums` does with NumPy for one row, on numbers that are scaled so that fp32 neither overflows nor underflows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...ir import ops
+from ...ir.nodes import BATCHES, F64, INT, TRUE, Buffer, Function, Operand, Space, Type, Value, constant
+from ..registry import ir_pass
+from .rows import BLOCKS, BUSY, ROWS, StageBuilder
+
+# A line of the summary is a weighted sum of consecutive rows: a row itself, or a contrast between several.
+LINES = "summary.lines"
+FIRST_ROWS = "summary.first_rows"  # for each line
+ROW_COUNTS = "summary.row_counts"  # for each line
+WEIGHTS, WEIGHTS_LENGTH = "summary.weights", "summary.weights_length"
+WEIGHT_STARTS = "summary.weight_starts"  # for each line, in `WEIGHTS`
+KEPT = "summary.kept"  # the slots that are summarised, which come first in a cell
+SHARES = "summary.shares"  # for each batch, its share of the paths
+VARIANCE_WEIGHTS = "summary.variance_weights"  # for each batch, relative to the largest
+# A Greek by an array takes consecutive slots for each output.
+ARRAYS, ARRAY_STARTS, ARRAY_SIZES = "summary.arrays", "summary.array_starts", "summary.array_sizes"
+
+# The summary is [line, slot, field], and then [row, array, part].
+TOTAL, ERROR, CARRIERS, FIELDS = range(4)
+PARTS = 32  # into which the batches of an array are cut, to give a GPU enough threads
+
+_RUN = 16  # numbers are added in runs of this many, which keeps a sum in fp32 within two or three roundings
+
+
+class _Summariser(StageBuilder):
+    def __init__(self, real: Type) -> None:
+        super().__init__()
+        self.real = real
+
+    def thread(self) -> Value:
+        return self.convert(ops.PATH_LOW(), INT)
+
+    def divided(self, number: Value, divisor: Value) -> tuple[Value, Value]:
+        quotient = ops.divide_sizes(number, divisor)
+        return quotient, number - quotient * divisor
+
+    def integer(self, name: str, length: str, index: Value) -> Value:
+        return ops.LOAD(self.array(name, INT, Space.INPUT, self.length(length)), index)
+
+    def of_batch(self, name: str, batch: Value) -> Value:
+        return ops.LOAD(self.array(name, F64, Space.INPUT, constant(BATCHES, INT)), batch, type=self.real)
+
+    def read(self, buffer: Buffer, index: Value) -> Value:
+        return ops.LOAD(buffer, index, type=self.real)
+
+    def fold(self, count: Operand, size: int, step: Callable[..., Sequence[Value]]) -> list[Value]:
+        """Append a loop over `size` reals that start at 0. `step` takes the index and them."""
+        return self.loop(count, [constant(0, self.real)] * size, lambda index, state: (step(index, *state), TRUE))
+
+    def inverse(self, size: Value) -> Value:
+        return 1 / ops.MAX(size, 1e-290 if self.real is F64 else 1e-30)
+
+    def share_of_variance(self, number: Value, total: Value, batch: Value, scale: Value) -> Value:
+        deviation = (number - total * self.of_batch(SHARES, batch)) * scale
+        return deviation * deviation * self.of_batch(VARIANCE_WEIGHTS, batch)
+
+
+@ir_pass
+def add_blocks(real: Type) -> Function:
+    """Each path adds up one slot of one batch of one row over the blocks, into the first."""
+    stage = _Summariser(real)
+    with stage.activated():
+        place = stage.thread()
+        stride = stage.cell_start(stage.length(ROWS), 0)
+        (total,) = stage.fold(
+            stage.length(BLOCKS), 1, lambda block, total: [total + stage.read(stage.cells, block * stride + place)]
+        )
+        stage.store(stage.cells, place, total)
+    return stage.function("add_blocks")
+
+
+@ir_pass
+def summarise_slots(real: Type) -> Function:
+    """Each path gives the fields of one slot of one line."""
+    stage = _Summariser(real)
+    with stage.activated():
+        thread = stage.thread()
+        line, slot = stage.divided(thread, stage.length(KEPT))
+        first, count, start = (stage.integer(name, LINES, line) for name in (FIRST_ROWS, ROW_COUNTS, WEIGHT_STARTS))
+        weights = stage.array(WEIGHTS, F64, Space.INPUT, stage.length(WEIGHTS_LENGTH))
+        busy = stage.length(BUSY)
+
+        def batch_sum(batch: Value) -> Value:
+            def add_row(row: Value, total: Value) -> list[Value]:
+                number = stage.read(stage.cells, stage.cell_start(first + row, batch) + slot)
+                return [total + stage.read(weights, start + row) * number]
+
+            return stage.fold(count, 1, add_row)[0]
+
+        def add_run(run: Value, total: Value, size: Value) -> list[Value]:
+            def add_batch(step: Value, total: Value, size: Value) -> list[Value]:
+                number = batch_sum(run * _RUN + step)
+                return [total + number, size + abs(number)]
+
+            own_total, own_size = stage.fold(ops.MIN(busy - run * _RUN, _RUN), 2, add_batch)
+            return [total + own_total, size + own_size]
+
+        total, size = stage.fold(ops.divide_sizes(busy + (_RUN - 1), constant(_RUN, INT)), 2, add_run)
+        size = size * (1 / BATCHES)
+        scale = stage.inverse(size)
+
+        def add_share(batch: Value, variance: Value, squares: Value) -> list[Value]:
+            share = stage.share_of_variance(batch_sum(batch), total, batch, scale)
+            return [variance + share, squares + share * share]
+
+        variance, squares = stage.fold(busy, 2, add_share)
+        fields = {
+            TOTAL: total,
+            ERROR: size * ops.SQRT(variance),
+            CARRIERS: variance * variance * stage.inverse(squares),
+        }
+        for field, number in fields.items():
+            stage.store(stage.summary, thread * FIELDS + field, number)
+    return stage.function("summarise_slots")
+
+
+@ir_pass
+def summarise_arrays(real: Type) -> Function:
+    """Each path adds up, over some batches, the square of a batch's share of the whole variance of one array."""
+    stage = _Summariser(real)
+    with stage.activated():
+        thread = stage.thread()
+        kept = stage.length(KEPT)
+        row, array = stage.divided(thread >> PARTS.bit_length() - 1, stage.length(ARRAYS))
+        start, size = (stage.integer(name, ARRAYS, array) for name in (ARRAY_STARTS, ARRAY_SIZES))
+
+        def field(element: Value, number: int) -> Value:
+            return stage.read(stage.summary, (row * kept + start + element) * FIELDS + number)
+
+        def squared(number: Value) -> Value:
+            return number * number
+
+        (largest,) = stage.fold(size, 1, lambda element, most: [ops.MAX(most, field(element, ERROR))])
+        scale = stage.inverse(largest)
+        (variance,) = stage.fold(size, 1, lambda element, total: [total + squared(field(element, ERROR) * scale)])
+        first = (thread & PARTS - 1) * (BATCHES // PARTS)
+
+        def add_batch(step: Value, squares: Value) -> list[Value]:
+            def add_element(element: Value, share: Value) -> list[Value]:
+                number = stage.read(stage.cells, stage.cell_start(row, first + step) + start + element)
+                return [share + stage.share_of_variance(number, field(element, TOTAL), first + step, scale)]
+
+            return [squares + squared(stage.fold(size, 1, add_element)[0] * stage.inverse(variance))]
+
+        (squares,) = stage.fold(ops.MIN(stage.length(BUSY) - first, BATCHES // PARTS), 1, add_batch)
+        stage.store(stage.summary, stage.length(LINES) * kept * FIELDS + thread, squares)
+    return stage.function("summarise_arrays")

@@ -1,0 +1,261 @@
+"""Launches many rows at once, and has their sums summarised where they lie: see `passes/staging/rows.py`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ...ir.interpreter import PathFailed
+from ...ir.nodes import BATCHES, Buffer, Space
+from ...passes.plan import Each, Extent
+from ...passes.staging import rows as cells
+from ...passes.staging import summary
+from ...passes.staging.totals import SHIFT
+from ..compiling.build import Build
+from ..distributed.task import Task
+from ..launch import NO_SUMS, Floats, Inputs, Launch
+from .failure import CheckFailure
+from .launcher import Launcher
+from .request import Request, Rows, Table
+from .sums import Slots, Sums, batch_sizes
+
+_MOST_PATHS = 1 << 22  # a row with more fills any device by itself
+_MOST_ROUNDS = 64  # in a block, which keeps a launch short, and a sum in fp32 accurate
+_AMPLE_BLOCKS = 1024  # of all the rows together, to fill a GPU
+_MOST_THREADS = 1 << 30  # of a launch
+_TASKS = 64  # for an executor, where there are that many groups of rows
+
+
+class _Blocks:
+    """How a row's paths are cut up. It depends on the request alone, so neither chunks nor workers change a bit."""
+
+    def __init__(self, request: Request) -> None:
+        self.begin = request.first_path % BATCHES
+        self.end = self.begin + request.paths
+        self.busy = min(self.end, BATCHES)
+        rounds = -(-self.end // BATCHES)
+        wanted = max(-(-rounds // _MOST_ROUNDS), round(_AMPLE_BLOCKS / request.table.rows))
+        self.rounds = -(-rounds // min(rounds, wanted))
+        self.count = -(-rounds // self.rounds)
+
+    def rows_that_fit(self, build: Build, table: Table) -> int:
+        """How many rows the target has room for in one launch. `build` is that for a single row."""
+        arguments = {**table.row(0), **build.capacities}
+        sizes = Inputs(build.layout, arguments, ()).sizes
+        shared = sum(np.size(each) for name, each in arguments.items() if name not in table.columns)
+        written = sizes[Space.SUM] * self.count * self.busy + sizes[Space.OUTPUT] * (self.end - self.begin)
+        numbers = written + max(sizes[Space.INPUT] - shared, 0) + summary.FIELDS * sizes[Space.SUM]
+        return min(build.target.table_bytes // (8 * numbers), _MOST_THREADS // (self.count * BATCHES))
+
+
+def can_launch_together(build: Build, request: Request, table: Table) -> bool:
+    if request.paths > _MOST_PATHS or build.recipe.strict or not build.profile.expand_draws:
+        return False  # under `strict`, a row is summed in the order of its single call
+    if any(stage.function.buffers(Space.OWN) for stage in build.outline.stages):
+        return False
+    return _Blocks(request).rows_that_fit(build, table) >= request.group_size
+
+
+class ManyRowsLauncher(Launcher):
+    def adapt(self, build: Build, table: Table) -> Build:
+        columns = {name for name, column in table.columns.items() if column.dtype != object}
+        return build.for_rows(frozenset(columns if build.recipe.sampling else columns | {SHIFT}))
+
+    def launch(self, build: Build, request: Request, table: Table, rows: Rows) -> Iterator[tuple[Rows, Sums]]:
+        chunks = list(self.chunks(build, request, table, rows))
+        parts = build.parts[1:]
+        # All is compiled here, before the clock starts.
+        if request.executor is None:
+            needed = [part for part, paths in zip(parts, chunks[0].stage_paths()) if paths]
+            self.program.executables(build, needed, request)
+        remote = request.executor and self.on_workers(build, parts, request)
+        (set_up,) = self.program.executables(build, build.parts[:1], request)
+        done = 0
+
+        def report(rows_running: int, paths: int, whole: int) -> None:
+            if request.progress:
+                request.progress(
+                    (done * whole + paths * rows_running) * request.paths // whole, len(rows) * request.paths
+                )
+
+        def tasks() -> Iterator[Task]:
+            for chunk in chunks:
+                task = chunk.task()
+                try:
+                    set_up(Launch(task.inputs, NO_SUMS, task.inputs.numbers, paths=len(chunk.rows)))
+                except PathFailed as error:
+                    raise CheckFailure(chunk.rows[error.path], error, Each.ROW, build, chunk.capacities) from None
+                yield task
+
+        def run_here(tasks: Iterable[Task]) -> Generator[tuple[Floats, Floats]]:
+            for chunk, task in zip(chunks, tasks):
+                yield task.run(parts, request.progress and partial(report, len(chunk.rows)))
+
+        with closing((remote or run_here)(tasks())) as results:
+            for chunk in chunks:
+                started = time.perf_counter()
+                try:
+                    _, numbers = next(results)
+                    sums = chunk.sums(numbers)
+                except PathFailed as error:
+                    row = chunk.rows[error.path // (chunk.blocks.count * BATCHES)]
+                    raise CheckFailure(row, error, Each.PATH, build, chunk.capacities) from None
+                finally:
+                    self.seconds += time.perf_counter() - started
+                done += len(chunk.rows)
+                report(0, 0, 1)
+                yield chunk.rows, sums
+
+    def chunks(self, build: Build, request: Request, table: Table, rows: Rows) -> Iterator[_Chunk]:
+        """Cut the rows into equal chunks of whole groups, as few as the target has room for."""
+        assert build.single
+        blocks = _Blocks(request)
+        size = request.group_size
+        fitting = max(blocks.rows_that_fit(build.single, table) // size, 1)
+        for part, own in table.stackable_parts(rows):
+            spans = _spans(build.outline.sums, own)
+            slots = self.slots(spans, {})
+            groups = len(part) // size
+            count = max(-(-groups // fitting), _TASKS if request.executor else 1)
+            step = size * -(-groups // count)
+            for start in range(0, len(part), step):
+                yield _Chunk(build, request, own, part[start : start + step], blocks, slots)
+
+
+def _spans(sums: list[Buffer], table: Table) -> dict[Buffer, slice]:
+    ends = list(accumulate((Extent.of(each).size(table.shared) for each in sums), initial=0))
+    return {each: slice(start, stop) for each, start, stop in zip(sums, ends, ends[1:])}
+
+
+class _Chunk:
+    """The rows of one launch."""
+
+    def __init__(self, build: Build, request: Request, table: Table, rows: Rows, blocks: _Blocks, slots: Slots) -> None:
+        self.build = build
+        self.request = request
+        self.table = table
+        self.rows = rows
+        self.blocks = blocks
+        self.slots = slots
+        self.capacities = dict(build.capacities)
+        self.kept = max((span.stop for span in slots.sums.values()), default=0)
+        self.contrasts = np.zeros((0, 1)) if request.contrasts is None else request.contrasts
+        self.lines = len(rows) + len(rows) // request.group_size * len(self.contrasts)
+        # The Greeks by arrays, each with the size of one output's share.
+        sizes = {name: (slots.sums[name].stop - slots.sums[name].start) // slots.outputs for name in slots.derivatives}
+        self.arrays = {name: size for name, size in sizes.items() if size > 1}
+        # A cell also holds the pullback's seeds, unless its own kernel has run the pullback.
+        assert build.single
+        pulls_back_later = any(part.each is Each.BATCH for part in build.parts)
+        seeded = sum(Extent.of(each).size(table.shared) for each in build.single.outline.sums)
+        self.cell_slots = seeded if pulls_back_later else self.kept
+
+    def stage_paths(self) -> list[int]:
+        """The paths of the kernel of each stage after set-up."""
+        rows, blocks = len(self.rows), self.blocks
+        paths = {
+            Each.PATH: rows * blocks.count * BATCHES,
+            Each.SUM: rows * blocks.busy * self.cell_slots if blocks.count > 1 else 0,
+            Each.BATCH: rows * BATCHES,
+            Each.SLOT: self.lines * self.kept,
+            Each.ARRAY: rows * len(self.arrays) * self.slots.outputs * summary.PARTS,
+        }
+        return [paths[part.each] for part in self.build.parts[1:]]
+
+    def task(self) -> Task:
+        build, request, blocks = self.build, self.request, self.blocks
+        rows = len(self.rows)
+        origin_low, origin_high = np.array([request.first_path - blocks.begin], "<u8").view("<i4")
+        arguments = {
+            **self.table.shared,
+            **self.table.take(self.rows).columns,
+            **self.capacities,
+            **{name: rows * extent.size(self.table.shared) for name, extent in build.outline.table_lengths.items()},
+            cells.ROWS: rows,
+            cells.BLOCKS: blocks.count,
+            cells.ROUNDS: blocks.rounds,
+            cells.BUSY: blocks.busy,
+            cells.SLOTS: self.cell_slots,
+            cells.BEGIN: blocks.begin,
+            cells.END: blocks.end,
+            cells.ORIGIN_LOW: origin_low,
+            cells.ORIGIN_HIGH: origin_high,
+        }
+        if build.recipe.sampling:
+            arguments[cells.SUMMARY_LENGTH] = 0
+            size = arguments[cells.CELLS_LENGTH] = rows * request.paths * self.sample_width()
+        else:
+            arguments[cells.CELLS_LENGTH] = blocks.count * rows * blocks.busy * self.cell_slots
+            arguments |= self.summary_arguments()
+            size = arguments[cells.SUMMARY_LENGTH]
+        known = {name: each for name, each in arguments.items() if name in build.layout.places}
+        inputs = Inputs(build.layout, known, build.outline.host_reads)
+        return Task(inputs, self.stage_paths(), 0, inputs.sizes[Space.OUTPUT], size, request.seed, 0, request.threads)
+
+    def sample_width(self) -> int:
+        assert self.build.single
+        return self.build.single.layout.sizes[Space.OUTPUT]
+
+    def summary_arguments(self) -> dict[str, Any]:
+        rows = len(self.rows)
+        contrasts, group_size = self.contrasts.shape
+        group, contrast = np.divmod(np.arange(self.lines - rows), max(contrasts, 1))
+        counts, weights = batch_sizes(self.request.paths, self.blocks.begin)
+        outputs = np.arange(self.slots.outputs)
+        starts = [self.slots.sums[name].start + size * outputs for name, size in self.arrays.items()]
+        arrays = len(starts) * len(outputs)
+        return {
+            summary.LINES: self.lines,
+            summary.FIRST_ROWS: np.concatenate([np.arange(rows), group * group_size]),
+            summary.ROW_COUNTS: np.repeat([1, group_size], [rows, self.lines - rows]),
+            summary.WEIGHT_STARTS: np.concatenate([np.zeros(rows), 1 + contrast * group_size]),
+            summary.WEIGHTS: np.append(1.0, self.contrasts),
+            summary.WEIGHTS_LENGTH: 1 + self.contrasts.size,
+            summary.KEPT: self.kept,
+            summary.SHARES: counts / self.request.paths,
+            summary.VARIANCE_WEIGHTS: np.nan_to_num(weights / weights.max()),
+            summary.ARRAYS: arrays,
+            summary.ARRAY_STARTS: np.ravel(starts),
+            summary.ARRAY_SIZES: np.repeat(list(self.arrays.values()), len(outputs)),
+            cells.SUMMARY_LENGTH: self.lines * self.kept * summary.FIELDS + rows * arrays * summary.PARTS,
+        }
+
+    @np.errstate(all="ignore")
+    def sums(self, numbers: Floats) -> Sums:
+        """Read what the last stage has written."""
+        rows, paths, begin = len(self.rows), self.request.paths, self.blocks.begin
+        if self.build.recipe.sampling:
+            sums = Sums(self.slots, paths, begin, np.zeros((rows, 0)), None, numbers.reshape(rows, -1))
+            sums.errors = sums.means
+            return sums
+        fields, squares = np.split(numbers, [self.lines * self.kept * summary.FIELDS])
+        fields = fields.reshape(self.lines, self.kept, summary.FIELDS)
+        unit = np.sqrt(batch_sizes(paths, begin)[1].max())
+
+        def of_lines(lines: slice, slots: Slots, shift: Floats | None) -> Sums:
+            means = fields[lines, :, summary.TOTAL] / paths
+            sums = Sums(slots, paths, begin, means, shift, np.zeros((len(means), 0)))
+            sums.errors = fields[lines, :, summary.ERROR] * unit
+            sums.array_carriers = {
+                name: fields[lines, slots.sums[name], summary.CARRIERS] for name in slots.derivatives
+            }
+            return sums
+
+        shift = self.table.columns[SHIFT][self.rows] if SHIFT in self.table.columns else None
+        sums = of_lines(slice(rows), self.slots, shift)
+        squares = squares.reshape(rows, len(self.arrays), self.slots.outputs, summary.PARTS).sum(axis=3)
+        sums.array_carriers.update(zip(self.arrays, 1 / squares.transpose(1, 0, 2)))
+        if self.lines > rows:
+            if shift is not None:
+                shift = (self.contrasts @ shift.reshape(-1, self.request.group_size, shift.shape[1])).reshape(
+                    -1, shift.shape[1]
+                )
+            sums.contrasts = of_lines(slice(rows, None), replace(self.slots, derivatives=(), stratified=True), shift)
+        return sums

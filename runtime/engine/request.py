@@ -1,0 +1,95 @@
+"""What the engine is asked to run: a table of arguments, and a range of paths for each of its rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..launch import Arguments, Floats, Reporter
+
+Rows: TypeAlias = Sequence[int]  # the numbers of some rows of a table
+Columns: TypeAlias = Mapping[str, NDArray[Any]]  # each has an entry for every row along its first axis
+
+
+@dataclass(slots=True)
+class Table:
+    """The arguments of each row. A call is a table of one row, and a column overrides a shared argument.
+
+    A column of objects holds entries that cannot be stacked, such as arrays of different lengths.
+    """
+
+    shared: Arguments
+    columns: Columns = field(default_factory=dict)
+    rows: int = 1
+
+    def row(self, number: int) -> Arguments:
+        if not self.columns:
+            return self.shared
+        return {**self.shared, **{name: column[number] for name, column in self.columns.items()}}
+
+    def column(self, name: str) -> Floats:
+        """An argument of every row, be it shared or not."""
+        if name in self.columns:
+            return np.asarray(self.columns[name], np.float64)
+        shared = np.asarray(self.shared[name], np.float64)
+        return np.broadcast_to(shared, (self.rows, *shared.shape))
+
+    def has(self, name: str) -> bool:
+        return name in self.shared or name in self.columns
+
+    def take(self, rows: Rows | NDArray[np.intp]) -> Table:
+        numbers = np.asarray(rows)
+        return Table(self.shared, {name: column[numbers] for name, column in self.columns.items()}, len(numbers))
+
+    def with_shared(self, arguments: Arguments) -> Table:
+        return Table({**self.shared, **arguments}, self.columns, self.rows)
+
+    def with_columns(self, columns: Columns) -> Table:
+        return Table(self.shared, {**self.columns, **columns}, self.rows)
+
+    def stackable_parts(self, rows: Rows) -> Iterator[tuple[Rows, Table]]:
+        """Sort rows by their entries in the columns of objects. Each part comes with a table that shares those."""
+        objects = {name: column for name, column in self.columns.items() if column.dtype == object}
+        if not objects:
+            yield rows, self
+            return
+        stacked = {name: column for name, column in self.columns.items() if name not in objects}
+        parts: defaultdict[object, list[int]] = defaultdict(list)
+        for row in rows:
+            entries = (column[row] for column in objects.values())
+            parts[tuple(id(each) if isinstance(each, np.ndarray) else each for each in entries)].append(row)
+        for part in parts.values():
+            shared = {name: column[part[0]] for name, column in objects.items()}
+            yield part, Table({**self.shared, **shared}, stacked, self.rows)
+
+
+@dataclass(slots=True)
+class Request:
+    """Every row runs the same paths."""
+
+    table: Table
+    seed: int
+    first_path: int
+    paths: int
+    threads: int | None = None
+    progress: Reporter | None = None
+    executor: Executor | None = None
+    # Whether it pays to compile kernels that run many rows in a launch, as it does for a sweep.
+    together: bool = False
+    # Weights, as [contrast, row of a group]. The rows then come in groups, and each weighted sum of a group's rows
+    # is summarised too, with the error that it has on common draws.
+    contrasts: Floats | None = None
+    # By feature, what an earlier run on nearly the same rows has learnt: see `Outcome.bequest`.
+    inherited: Mapping[object, Any] | None = None
+    # If not, the rows are launched once, and their sums are taken as they come.
+    reviewed: bool = True
+
+    @property
+    def group_size(self) -> int:
+        return 1 if self.contrasts is None else self.contrasts.shape[1]

@@ -1,0 +1,195 @@
+"""The engine: it launches a request's rows, and launches some again, until every row's sums can stand.
+
+Each choice here follows from the request alone, so the same request always gives the same bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from ...errors import InternalError
+from ...ir.nodes import BATCHES
+from ...passes.plan import Each
+from ..compiling.build import Build
+from ..compiling.program import Program
+from .failure import CheckFailure, Failure, Refusal, standing_for
+from .hooks import Feature, Monitor, Warnings, features_of
+from .launcher import Launcher
+from .many_rows import ManyRowsLauncher, can_launch_together
+from .numerics import Numerics
+from .one_row import OneRowLauncher
+from .request import Request, Rows, Table
+from .sums import Sums
+
+_MOST_SAMPLES = 1 << 31
+
+
+@dataclass(slots=True)
+class Outcome:
+    sums: Sums
+    seconds: float  # without the time to compile
+    warnings: Warnings
+    monitors: dict[Feature, Monitor]
+    build: Build  # the last that ran
+
+    def bequest(self, rows: Rows) -> dict[object, object]:
+        """The `Request.inherited` of a run in which each row is a small move of one of these `rows`."""
+        return {feature: monitor.bequest(rows) for feature, monitor in self.monitors.items()}
+
+
+def run(program: Program, request: Request) -> Outcome:
+    """If any row fails, this raises the `Failure` of the first."""
+    if program.recipe.sampling and (size := request.paths * program.blueprint.outputs) > _MOST_SAMPLES:
+        raise ValueError(
+            f".sample() returns up to {_MOST_SAMPLES:,} numbers, and this asks for {size:,}."
+            " Take the paths in ranges, with first_path=."
+        )
+    if request.executor is None:  # a worker checks its own
+        program.require_device()
+    monitors: dict[Feature, Monitor] = {}
+    for feature in features_of(program):
+        monitors[feature] = feature.start(program, replace(request, table=_supplied(request.table, monitors.values())))
+    loop = _RetryLoop(program, request, list(monitors.values()))
+    sums = loop.finish()
+    seconds = loop.launcher.seconds
+    warnings: Warnings = {}
+    for monitor in monitors.values():
+        warnings |= monitor.warnings(sums)
+        seconds += monitor.seconds
+    return Outcome(sums, seconds, warnings, monitors, loop.build)
+
+
+def _supplied(table: Table, monitors: Iterable[Monitor]) -> Table:
+    for monitor in monitors:
+        table = monitor.supply(table)
+    return table
+
+
+class _RetryLoop:
+    build: Build
+    sums: Sums | None = None
+    failure: Failure | None = None  # of the first row, and in it the first path, that is known to fail
+    checkpoints = False
+
+    def __init__(self, program: Program, request: Request, monitors: Sequence[Monitor]) -> None:
+        self.program = program
+        self.request = request
+        self.launching = request  # it has fewer paths in a trial, and in the search for the first path that fails
+        self.numerics = Numerics(program, request.table.rows)
+        self.monitors = monitors
+        self.is_reviewed = request.reviewed and not program.recipe.sampling
+        self.launched: list[int] = []  # since the last review
+        self.unjudged: list[int] = []  # since the monitors last saw them
+        together = request.together and can_launch_together(program.build(), request, self.table())
+        self.launcher: Launcher = ManyRowsLauncher(program) if together else OneRowLauncher(program)
+
+    def table(self) -> Table:
+        return self.numerics.supply(_supplied(self.request.table, self.monitors))
+
+    def finish(self) -> Sums:
+        if self.request.paths > self.program.target.trial_above and self.is_reviewed:
+            self.launching = replace(self.request, paths=BATCHES, progress=None)
+        waiting: Rows = range(self.request.table.rows)
+        while waiting:
+            table = self.table()
+            try:
+                for rows, sums in self.launcher.launch(self.choose_build(table), self.launching, table, waiting):
+                    self.keep(rows, sums)
+                    self.launched += rows
+                waiting = ()
+            except CheckFailure as failure:
+                finished = set(self.launched)
+                waiting = self.recover(failure, [row for row in waiting if row not in finished])
+            if not waiting:
+                launched, self.launched = self.launched, []
+                waiting = self.review(launched)
+        if self.failure:
+            self.raise_failure(self.failure)
+        assert self.sums
+        return self.sums
+
+    def choose_build(self, table: Table) -> Build:
+        while True:
+            self.build = self.launcher.adapt(self.program.build(self.numerics.guards_zeros, self.checkpoints), table)
+            if self.checkpoints or self.build.tape_bytes() <= self.build.profile.store_budget:
+                return self.build
+            self.checkpoints = True
+
+    def keep(self, rows: Rows, sums: Sums) -> None:
+        count = self.request.table.rows
+        if len(rows) == count:
+            self.sums = sums
+        else:
+            self.sums = self.sums or sums.blank(count)
+            self.sums.put(rows, sums, self.request.group_size)
+
+    def recover(self, failure: CheckFailure, waiting: list[int]) -> Rows:
+        """Mend what made a check fail, or else narrow the run to what may fail before it. Return the rows to launch."""
+        check, build, launch = failure.error.check, failure.build, failure.launch
+        assert check.fault
+        if check.fault.capacity:
+            build.grow(check, failure.arguments)
+        elif failure.each is Each.PATH and build.outline.assumes_indexes:
+            self.program.negative_indexes = True
+        elif failure.each is Each.BATCH and self.failure and self.failure.row == failure.row:
+            return ()  # no earlier path fails
+        elif failure.each is Each.BATCH and launch and not np.isfinite(launch.sums).all() and self.numerics.guard():
+            waiting, self.launched = [*self.launched, *waiting], []
+        elif self.request.table.rows > 1:
+            return self.fail(failure, waiting)
+        else:
+            self.failure = failure
+            earlier = failure.error.path - self.request.first_path if failure.each is Each.PATH else 0
+            self.launching = replace(self.launching, paths=earlier)
+            return waiting if earlier else ()
+        return waiting
+
+    def fail(self, failure: Failure, rows: Rows) -> Rows:
+        """Record a row's failure, and return those of the `rows` that come before its group."""
+        self.failure = failure
+        return [row for row in rows if row < failure.row - failure.row % self.request.group_size]
+
+    def review(self, rows: Rows) -> Rows:
+        """Judge the rows that have been launched, and return those to launch again."""
+        if self.failure:
+            rows = self.fail(self.failure, rows)
+        if not rows or not self.is_reviewed:
+            return ()
+        assert self.sums
+        try:
+            again = self.numerics.review(rows, self.sums)
+        except Failure as failure:
+            self.failure = failure
+            return self.review(rows)
+        if self.launching is not self.request:  # a trial has shown cheaply what would otherwise cost a second run
+            self.launching = self.request
+            self.sums = None
+            return sorted(rows)
+        if self.failure:
+            return self.whole_groups(again)
+        # The features judge only sums that are sound.
+        self.unjudged += rows
+        if not again and self.monitors:
+            judged = sorted(set(self.unjudged))
+            self.unjudged = []
+            again = [row for monitor in self.monitors for row in monitor.review(judged, self.sums)]
+        return again and self.whole_groups(again)
+
+    def whole_groups(self, rows: Rows) -> Rows:
+        size = self.request.group_size
+        return [first + row for first in sorted({row - row % size for row in rows}) for row in range(size)]
+
+    def raise_failure(self, failure: Failure) -> NoReturn:
+        """A row that has failed among others runs once more alone, which finds its first path and the true cause."""
+        if self.request.table.rows == 1:
+            raise failure
+        table = Table(_supplied(self.request.table, self.monitors).row(failure.row))
+        with standing_for([failure.row]):
+            _RetryLoop(self.program, replace(self.request, table=table, together=False, contrasts=None), []).finish()
+        if isinstance(failure, Refusal):
+            raise failure
+        raise InternalError(f"row {failure.row} failed among others, and not alone") from failure

@@ -1,0 +1,239 @@
+"""The sums of a table's rows, and the means, standard errors and linear combinations that follow from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from ...ir.nodes import BATCHES
+from ...lazy import lazy
+from ...passes.autodiff.adjoint import derivative_name
+from ...passes.staging.totals import SQUARES, VALUES
+from ..launch import Floats
+from .request import Rows
+
+_ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing but rounding
+_FEW_SLOTS = 64
+
+
+@lru_cache(maxsize=16)
+def batch_sizes(paths: int, first_batch: int) -> tuple[Floats, Floats]:
+    """The paths in each batch, and the weight of its squared deviation in the variance of a mean."""
+    counts = paths // BATCHES + ((np.arange(BATCHES) - first_batch) % BATCHES < paths % BATCHES) * 1.0
+    return counts, 1 / (np.maximum(counts, 1) * ((min(paths, BATCHES) - 1) * paths or math.nan))
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Where each of a kernel's sums lies in a row. A slot is one number that every path adds to."""
+
+    sums: Mapping[str, slice]
+    derivatives: Sequence[str]  # the names of the sums that are Greeks, each laid out as [output, element]
+    own: Mapping[str, slice]  # in `Sums.outputs`: those to which each path adds in a place of its own
+    outputs: int  # the numbers that the payoff returns
+    stratified: bool  # whether the paths of a batch depend on each other, so that only the batches tell an error
+
+
+class Sums:
+    """Every array has the row as its first axis.
+
+    `batches` holds the sums as [row, slot, batch]. It is None once they have been summarised, as those of many rows
+    are: `errors` and `array_carriers` then hold all that is left of their spread. A path's results are summed less
+    their row's `shift`. `outputs` holds what is not summed in batches, such as samples.
+    """
+
+    contrasts: Sums | None = None  # see `Request.contrasts`. Its rows are [group, contrast].
+
+    def __init__(
+        self,
+        slots: Slots,
+        paths: int,
+        first_batch: int,
+        means: Floats,
+        shift: Floats | None,
+        outputs: Floats,
+        batches: Floats | None = None,
+    ) -> None:
+        self.slots = slots
+        self.paths = paths
+        self.first_batch = first_batch
+        self.means = means
+        self.shift = shift
+        self.outputs = outputs
+        self.batches = batches
+        # For a few slots of one row, Python's floats are quicker than NumPy, which a small call feels.
+        self.few_means: list[float] = means.tolist()[0] if len(means) == 1 and means.size <= _FEW_SLOTS else []
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of_batches(
+        slots: Slots, paths: int, first_batch: int, batches: Floats, shift: Floats | None, outputs: Floats
+    ) -> Sums:
+        return Sums(slots, paths, first_batch, np.add.reduce(batches, 2) / float(paths), shift, outputs, batches)
+
+    @np.errstate(all="ignore")
+    def deviations(self, slots: slice = slice(None)) -> Floats:
+        """The square of how far each batch's sum lies from its share of the total."""
+        assert self.batches is not None
+        deviations: Floats = self.means[:, slots, None] * batch_sizes(self.paths, self.first_batch)[0]
+        deviations -= self.batches[:, slots]
+        deviations *= deviations
+        return deviations
+
+    @lazy
+    @np.errstate(all="ignore")
+    def errors(self) -> Floats:
+        """The standard error of each slot's mean, from how the batches differ."""
+        errors: Floats = np.sqrt(np.vecdot(self.deviations(), batch_sizes(self.paths, self.first_batch)[1]))
+        return errors
+
+    @lazy
+    @np.errstate(all="ignore")
+    def array_carriers(self) -> dict[str, Floats]:
+        """For each Greek, as [row, output]: in effect, how many batches carry its variance.
+
+        The elements of an array count together, as a far corner of a surface always rests on a few paths.
+        """
+        found = {}
+        for name in self.slots.derivatives:
+            squares = self.deviations(self.slots.sums[name]).reshape(len(self.means), self.slots.outputs, -1, BATCHES)
+            shares = squares.sum(axis=2) * batch_sizes(self.paths, self.first_batch)[1]
+            found[name] = 1 / np.square(shares / shares.sum(axis=2, keepdims=True)).sum(axis=2)
+        return found
+
+    @np.errstate(all="ignore")
+    def carriers(self, parameter: str | None) -> Floats:
+        """For each row, the fewest `array_carriers` of the Greeks by one parameter, among those that have any noise."""
+        name = derivative_name(parameter or "")
+        if name not in self.slots.sums:
+            return np.full(len(self.means), math.inf)
+        variances, squares = (
+            np.square(each[:, self.slots.sums[name]]).reshape(len(each), self.slots.outputs, -1).sum(axis=2)
+            for each in (self.errors, self.means)
+        )
+        noisy = variances > _ROUNDING**2 * squares
+        fewest: Floats = np.where(noisy, self.array_carriers[name], math.inf).min(axis=1)
+        return fewest
+
+    @property
+    def values(self) -> Floats:
+        """The mean of each of the payoff's results."""
+        means = self.means[:, self.slots.sums[VALUES]]
+        return means if self.shift is None else means + self.shift
+
+    @property
+    def variances(self) -> Floats:
+        """The variance of one path's results."""
+        means = self.means[:, self.slots.sums[VALUES]]
+        return np.maximum(self.means[:, self.slots.sums[SQUARES]] - means * means, 0.0)
+
+    @property
+    def value_errors(self) -> Floats:
+        if self.slots.stratified:
+            return self.errors[:, self.slots.sums[VALUES]]
+        degrees = self.paths - 1 or math.nan
+        if not self.few_means:
+            return np.sqrt(self.variances / degrees)
+        means = self.few_means
+        pairs = zip(means[self.slots.sums[VALUES]], means[self.slots.sums[SQUARES]])
+        return np.array([[math.sqrt(max(square - mean * mean, 0.0) / degrees) for mean, square in pairs]])
+
+    def greek(self, parameter: str | None, size: int, error: bool = False) -> Floats:
+        """The derivatives by a parameter of `size` elements, or their standard errors, as [row, output * element]."""
+        name = derivative_name(parameter or "")
+        if name in self.slots.sums:
+            return (self.errors if error else self.means)[:, self.slots.sums[name]]
+        if name in self.slots.own:
+            means = self.outputs[:, self.slots.own[name]] / self.paths
+        else:
+            means = np.zeros((len(self.means), self.slots.outputs * size))
+        if not error:
+            return means
+        # One path alone contributes to each element, so the error is as large as the Greek.
+        return abs(means) if self.paths > 1 else means * math.nan
+
+    def samples(self) -> Floats:
+        """What a program that samples has written, as [row, path, output]."""
+        return self.outputs.reshape(len(self.outputs), self.paths, -1)
+
+    # Linear combinations need the batches. The squares of the values mean nothing in one.
+
+    @np.errstate(all="ignore")
+    def combined(self, weights: Floats) -> Sums:
+        """Weighted sums of the rows, for `weights` as [new row, row]."""
+        assert self.batches is not None
+        batches, outputs = (np.einsum("nr,r...->n...", weights, each) for each in (self.batches, self.outputs))
+        shift = None if self.shift is None else weights @ self.shift
+        return Sums.of_batches(
+            replace(self.slots, derivatives=(), stratified=True), self.paths, self.first_batch, batches, shift, outputs
+        )
+
+    @staticmethod
+    def stacked(parts: Sequence[Sums]) -> Sums:
+        """The rows of several runs of the same paths and slots, one after another."""
+        first = parts[0]
+        shifts = [
+            np.zeros((len(each.means), first.slots.outputs)) if each.shift is None else each.shift for each in parts
+        ]
+        batches = np.concatenate([each.batches for each in parts if each.batches is not None])
+        outputs = np.concatenate([each.outputs for each in parts])
+        return Sums.of_batches(first.slots, first.paths, first.first_batch, batches, np.concatenate(shifts), outputs)
+
+    def slope_along(self, parameter: str, direction: Floats) -> Sums:
+        """Sums whose values are the derivatives of these in one direction, so that they combine with bumps."""
+        assert self.batches is not None
+        name = derivative_name(parameter)
+        rows, outputs = len(self.means), self.slots.outputs
+        batches = np.zeros((rows, outputs, BATCHES))
+        if name in self.slots.sums:
+            batches = direction.ravel() @ self.batches[:, self.slots.sums[name]].reshape(rows, outputs, -1, BATCHES)
+        elif name in self.slots.own:  # the array's first axis is the path
+            own = self.outputs[:, self.slots.own[name]].reshape(rows, outputs, len(direction), -1)
+            slopes = np.vecdot(own, direction.reshape(len(direction), -1))
+            np.add.at(batches.T, np.arange(len(direction)) % BATCHES, slopes.T)
+        return self._of_values(batches, None)
+
+    def values_alone(self) -> Sums:
+        assert self.batches is not None
+        return self._of_values(self.batches[:, self.slots.sums[VALUES]], self.shift)
+
+    def _of_values(self, batches: Floats, shift: Floats | None) -> Sums:
+        slots = Slots({VALUES: slice(0, self.slots.outputs)}, (), {}, self.slots.outputs, stratified=True)
+        return Sums.of_batches(slots, self.paths, self.first_batch, batches, shift, np.zeros((len(batches), 0)))
+
+    # The sums of a large table are put together from those of its launches.
+
+    def blank(self, rows: int) -> Sums:
+        """Summarised sums like these, with room for that many rows."""
+
+        def room(like: Floats) -> Floats:
+            return np.zeros((rows, *like.shape[1:]))
+
+        blank = Sums(self.slots, self.paths, self.first_batch, room(self.means), None, room(self.outputs))
+        blank.errors = room(self.means)
+        blank.array_carriers = {name: np.zeros((rows, self.slots.outputs)) for name in self.slots.derivatives}
+        if self.contrasts:
+            blank.contrasts = self.contrasts.blank(rows * len(self.contrasts.means) // len(self.means))
+        return blank
+
+    def put(self, rows: Rows, part: Sums, group_size: int = 1) -> None:
+        """Overwrite some rows of summarised sums. They are whole groups."""
+        assert self.batches is None and part.slots.sums == self.slots.sums
+        numbers = np.asarray(rows)
+        self.few_means = []
+        self.means[numbers] = part.means
+        self.errors[numbers] = part.errors
+        self.outputs[numbers] = part.outputs
+        for name, carriers in part.array_carriers.items():
+            self.array_carriers[name][numbers] = carriers
+        if part.shift is not None:
+            self.shift = np.zeros((len(self.means), self.slots.outputs)) if self.shift is None else self.shift
+            self.shift[numbers] = part.shift
+        if self.contrasts and part.contrasts:
+            count = len(part.contrasts.means) * group_size // len(rows)
+            firsts = numbers[::group_size] // group_size * count
+            self.contrasts.put(np.add.outer(firsts, np.arange(count)).ravel().tolist(), part.contrasts)

@@ -1,0 +1,40 @@
+"""Which features a payoff and its options call for. Each is imported only when one does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...ir.nodes import Function
+from ...passes.analysis.decisions import jumps
+from ...passes.plan import Recipe
+from ..compiling.blueprint import Blueprint
+from ..compiling.program import Program, program_for
+from ..target import Target
+
+
+def make_blueprint(traced: Function, exercises: bool, reads_path_index: bool) -> Blueprint:
+    if not exercises:
+        return Blueprint(traced, (), reads_path_index)
+    from .exercise.feature import Exercise
+
+    return Blueprint(traced, (Exercise(),), reads_path_index)
+
+
+def choose_program(
+    blueprint: Blueprint, recipe: Recipe, target: Target, device: int, pathwise: bool, sampler: str
+) -> Program:
+    """Features start in the order in which they are added here, after those of the blueprint."""
+    inputs = recipe.inputs
+    if (
+        inputs
+        and not pathwise
+        and blueprint.remember(lambda: bool(jumps(blueprint.simplified, inputs)), "jumps", inputs)
+    ):
+        from .jumps.feature import Jumps
+
+        recipe = replace(recipe, features=(Jumps.for_program(Program(blueprint, recipe, target, device)),))
+    if sampler == "sobol":
+        from .sobol.feature import Sobol
+
+        recipe = replace(recipe, features=(*recipe.features, Sobol()))
+    return program_for(blueprint, recipe, target, device)

@@ -1,0 +1,64 @@
+"""Longstaff and Schwartz's regression for one date, and the decision that it gives."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...launch import Flags, Floats, Integers
+from .rewrite import SCALING, monomials, terms_for
+
+_NEAR_SHARE = 0.3  # of paths count as near the boundary. Fewer would make the rule noisy, and more would bend it.
+_NEAR_SAMPLES = 1024  # from which that quantile is taken
+_PATHS_FOR_A_TERM = 20  # with fewer, the regression is a constant
+_LEAST_SPREAD = 1e-12  # of a variable's mean. A smaller one is rounding, so the variable is left out.
+_LEAST_SINGULAR_VALUE = 1e-10  # of the largest. A smaller one belongs to a term that repeats others.
+
+
+def stops(rule: Floats, variables: Floats) -> Flags:
+    """Whether each path stops. `variables` holds the payout and the state, as [variable, path]."""
+    count = len(variables)
+    coefficients = rule[1 + SCALING * count :][: len(terms_for(count - 1))]
+    stopping: Flags = (rule[0] < variables[0]) & (coefficients @ _basis(rule, variables) < 0)
+    return stopping
+
+
+def _basis(rule: Floats, variables: Floats) -> Floats:
+    least, most, mean, scale = rule[1 : 1 + SCALING * len(variables)].reshape(-1, SCALING).T[:, :, None]
+    return np.array(monomials(list((variables.clip(least, most) - mean) * scale), np.ones(variables.shape[1])))
+
+
+def _regress(basis: Floats, gains: Floats, weights: Floats | float) -> Floats:
+    weighted = basis * weights
+    products = weighted @ basis.T
+    # Scaled to a unit diagonal, so that only terms that repeat others are dropped.
+    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    scaled: Floats = np.linalg.lstsq(
+        products / np.outer(sizes, sizes), weighted @ gains / sizes, _LEAST_SINGULAR_VALUE
+    )[0]
+    return scaled / sizes
+
+
+def fit_date(rule: Floats, variables: Floats, values: Floats) -> Integers:
+    """Fill in one date's rule, from the paths that reach it and what going on gives them. Return those that stop."""
+    # A payout that beats no path's future is out of the money, and only spoils the fit.
+    (chosen,) = np.nonzero(variables[0] > values.min())
+    if not len(chosen):
+        return chosen
+    rule[0] = values.min()
+    gains = values[chosen] - variables[0, chosen]
+    variables = variables.take(chosen, axis=1)
+    means, spreads = variables.mean(axis=1), variables.std(axis=1)
+    telling = (spreads > _LEAST_SPREAD * abs(means)) & (
+        len(chosen) >= _PATHS_FOR_A_TERM * len(terms_for(len(means) - 1))
+    )
+    scales = np.divide(1, spreads, out=np.zeros_like(spreads), where=telling)
+    end = 1 + SCALING * len(means)
+    rule[1:end] = np.ravel([variables.min(axis=1), variables.max(axis=1), means, scales], order="F")
+    basis = _basis(rule, variables)
+    coefficients = _regress(basis, gains, 1.0)
+    # Only the fit's sign matters, so it is made again with most weight where that changes.
+    fitted = np.square(coefficients @ basis)
+    if near := float(np.quantile(fitted[:: len(fitted) // _NEAR_SAMPLES + 1], _NEAR_SHARE)):
+        coefficients = _regress(basis, gains, near / (near + fitted))
+    rule[end : end + len(basis)] = coefficients
+    return chosen[coefficients @ basis < 0]

@@ -1,0 +1,245 @@
+"""The part of jumps in a run: surveys set the windows, and the evidence of each launch checks them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....ir.site import describe
+from ...compiling.program import Program
+from ...engine.failure import standing_for
+from ...engine.hooks import Feature, Monitor, Warnings
+from ...engine.request import Columns, Request, Rows, Table
+from ...engine.run import run
+from ...engine.sums import Sums
+from ...launch import Arguments, Integers
+from .boundaries import Kind
+from .cohort import Cohort, seen_in
+from .evidence import FEW, Watch
+from .sketch import Sketch
+from .survey import Survey, Surveyor
+from .windows import choose_windows
+
+MOST_ROWS_APART = 8  # so few rows each have a survey of their own, and so the Greeks of their single calls
+_MOST_LOANS = 8  # after which a row that no borrowed windows have fitted has its own
+# Rows with this many paths between them are worth a trial, on this part of a row's paths and at least so many.
+_TRIAL_ABOVE = 1 << 15
+_TRIAL_PART = 64
+_FEWEST_TRIAL_PATHS = 4096
+# The bias goes as the fourth power of the width, and the error as one over the root of the width times the paths.
+# So past this many paths, the width shrinks as their ninth root, which keeps the bias a fixed share of the error.
+_WIDEST_UP_TO = 10**7
+_NARROWING_POWER = 1 / 9
+# To see whether paths sit on a jump, every input moves by once or twice this share of itself, or of a small number.
+_NUDGE = 1e-7
+_NUDGED_ZERO = 0.01
+_NUDGED_JUMP = 1e-3  # of an output's spread, which no smooth change by a nudge comes near
+_FEWEST_NUDGED_PATHS = 2
+# With a value within so many errors of 0, a boundary that no path came near is no proof of no jump, if it lies within
+# so many widths of a surveyed path: about six standard deviations.
+_UNSURE_ERRORS = 4
+_REACHABLE_WIDTHS = 16
+
+_SAT_ON = (
+    "many paths sit exactly on its boundary, so the value itself jumps at these inputs and has no derivative. "
+    "Move an input off the boundary"
+)
+
+
+@dataclass
+class Windows:
+    """The cohort of each row, by its place in `cohorts`. One run leaves these to another."""
+
+    cohorts: list[Cohort]
+    places: Integers
+    is_trial: bool = False
+
+
+class JumpMonitor(Monitor):
+    """With `estimating`, the kernel has the jump terms. Without, no decision can have one, and it may only warn."""
+
+    sketch: Sketch | None = None
+    columns: Columns | None = None  # while no window changes
+
+    def __init__(self, feature: Feature, program: Program, request: Request, estimating: bool) -> None:
+        self.feature = feature
+        self.program = program
+        self.request = request
+        self.estimating = estimating
+        self.surveyor = Surveyor(program, program.recipe.inputs, request)
+        self.trial_seconds = 0.0
+        rows = request.table.rows
+        self.inherits = bool(request.inherited)
+        if request.inherited:
+            self.windows: Windows = request.inherited[feature]
+            return
+        self.windows = Windows([], np.zeros(rows, np.intp))
+        self.loans = np.zeros(rows, np.intp)
+        if rows > MOST_ROWS_APART and not program.recipe.strict:
+            self.sketch = Sketch(self.surveyor, request.table)
+        self.form_cohorts(np.arange(rows))
+
+    @property
+    def seconds(self) -> float:  # type: ignore[override]
+        return self.surveyor.seconds + self.trial_seconds
+
+    def form_cohorts(self, rows: Integers) -> None:
+        """Give each of some rows new windows: its own, or those of a row that is like it."""
+        cohorts, places = self.windows.cohorts, self.windows.places
+        first = len(cohorts)
+        self.loans[rows] += 1
+        while len(rows):
+            lender = self.sketch.choose_lender(rows) if self.sketch else int(rows[0])
+            cohort = self.survey_row(lender)
+            joining = rows == lender
+            if self.sketch and self.loans[lender] <= _MOST_LOANS:
+                joining = self.sketch.can_borrow(rows, lender, cohort.survey, [each.window for each in cohort.watches])
+            places[rows[joining]] = len(cohorts)
+            cohorts.append(cohort)
+            rows = rows[~joining]
+        self.columns = None
+        if self.estimating:
+            self.run_trial(range(first, len(cohorts)))
+
+    def survey_row(self, row: int) -> Cohort:
+        arguments, boundaries = self.request.table.row(row), self.surveyor.boundaries
+        with standing_for([row]):
+            survey = self.surveyor.survey(arguments)
+            sat_on = self.find_sat_on(arguments, survey)
+        factor = max(self.request.paths / _WIDEST_UP_TO, 1) ** _NARROWING_POWER
+        watches = [Watch(window.narrowed(factor)) for window in choose_windows(boundaries, survey)]
+        return Cohort(boundaries, self.program.recipe.real, survey, watches, [row], sat_on)
+
+    def find_sat_on(self, arguments: Arguments, survey: Survey) -> list[int]:
+        """The boundaries on which paths sit, and off which the least change of the inputs moves them with a jump."""
+        resting = [
+            number
+            for number, boundary in enumerate(self.surveyor.boundaries)
+            if boundary.kind in (Kind.JUMP, Kind.CHOSEN) and survey.level[number].any()
+        ]
+        found = set()
+        for sign in (1, -1) if resting else ():
+            generator = np.random.default_rng(0)
+            moved = dict(arguments)
+            for name in sorted(self.surveyor.inputs & moved.keys()):
+                numbers = np.asarray(moved[name])
+                sizes = np.where(numbers, numbers, _NUDGED_ZERO)
+                moved[name] = numbers + sign * _NUDGE * generator.uniform(1, 2, numbers.shape) * sizes
+            nudged = self.surveyor.survey(moved)
+            jumped = nudged.sound & (abs(nudged.values - survey.values) > _NUDGED_JUMP * survey.scales).any(axis=1)
+            found |= {each for each in resting if np.count_nonzero(jumped & survey.level[each]) >= _FEWEST_NUDGED_PATHS}
+        return sorted(found)
+
+    def run_trial(self, places: range) -> None:
+        """Find on a few paths what would cost a second run, and share the reruns out among the decisions."""
+        request = self.request
+        rows: list[int] = []
+        trying: dict[int, range] = {}  # by a cohort's place, its rows in the trial
+        for place in places:
+            members = np.flatnonzero(self.windows.places == place)
+            if request.paths * len(members) >= _TRIAL_ABOVE:
+                # A jump must fade in the first and last rows too, for all to be given a narrow window.
+                own = dict.fromkeys([*self.windows.cohorts[place].judges, int(members[0]), int(members[-1])])
+                trying[place] = range(len(rows), len(rows) + len(own))
+                rows += own
+        if not rows:
+            return
+        cohorts = [self.windows.cohorts[place].judged_by(own[:1]) for place, own in trying.items()]
+        windows = Windows(cohorts, np.repeat(range(len(cohorts)), [*map(len, trying.values())]), is_trial=True)
+        paths = max(request.paths // _TRIAL_PART, _FEWEST_TRIAL_PATHS)
+        if self.program.blueprint.reads_path_index:
+            paths = min(paths, request.paths)
+        trial = replace(request, table=request.table.take(rows), paths=paths, inherited={self.feature: windows})
+        with standing_for(rows):
+            outcome = run(self.program, trial)
+        self.trial_seconds += outcome.seconds
+        for (place, tried_rows), tried in zip(trying.items(), cohorts):
+            tried.share_out_reruns(outcome.sums, list(tried_rows), request.paths)
+            self.windows.cohorts[place].watches = tried.watches
+
+    def supply(self, table: Table) -> Table:
+        if not self.estimating:
+            return table
+        if self.columns is None:
+            arguments = [cohort.arguments() for cohort in self.windows.cohorts]
+            self.columns = {
+                name: np.array([each[name] for each in arguments])[self.windows.places] for name in arguments[0]
+            }
+        return table.with_columns(self.columns)
+
+    def by_cohort(self, rows: Integers) -> Iterator[tuple[int, Cohort, Integers]]:
+        places = self.windows.places[rows]
+        for place in np.unique(places).tolist():
+            yield place, self.windows.cohorts[place], rows[places == place]
+
+    def review(self, rows: Rows, sums: Sums) -> Rows:
+        again: list[int] = []
+        strays: list[int] = []
+        for place, cohort, own in self.by_cohort(np.asarray(rows)) if self.estimating else ():
+            borrowers = own[~np.isin(own, cohort.judges)]
+            if len(borrowers) < len(own) and cohort.revise(sums, final=not self.windows.is_trial):
+                again += np.flatnonzero(self.windows.places == place).tolist()
+            elif len(borrowers) and not self.windows.is_trial:
+                strays += borrowers[~cohort.fits(sums, borrowers)].tolist()
+        if strays and self.inherits:
+            again += self.let_judge(strays, sums)
+        elif strays:
+            self.form_cohorts(np.array(strays))
+            again += strays
+        if again:
+            self.columns = None
+        return again
+
+    def let_judge(self, rows: Rows, sums: Sums) -> Iterator[int]:
+        """Give the group of each row a copy of the windows to change. Yield the rows for which they have changed."""
+        size, windows = self.request.group_size, self.windows
+        for first in sorted({row - row % size for row in rows}):
+            group = range(first, first + size)
+            cohort = windows.cohorts[windows.places[first]].judged_by(group)
+            windows.places[group] = len(windows.cohorts)
+            windows.cohorts.append(cohort)
+            if cohort.revise(sums, final=True):
+                yield from group
+
+    def bequest(self, rows: Rows) -> Windows:
+        kept, places = np.unique(self.windows.places[rows], return_inverse=True)
+        return Windows([self.windows.cohorts[place].judged_by(()) for place in kept], places)
+
+    def warnings(self, sums: Sums) -> Warnings:
+        found: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+        for _, cohort, rows in () if self.windows.is_trial else self.by_cohort(np.arange(len(sums.means))):
+            troubles = dict.fromkeys(cohort.sat_on, _SAT_ON)
+            for number in cohort.decisions if self.estimating else ():
+                trouble = troubles.get(number) or cohort.watches[number].trouble
+                troubles |= {number: trouble} if trouble else {}
+                if not trouble and sums.paths > 1:
+                    found[number, FEW] += self.with_few_paths(cohort, number, rows, sums)
+            for number, trouble in troubles.items():
+                found[number, trouble] += rows.tolist()
+        messages: Warnings = {}
+        for (number, trouble), affected in found.items():
+            if affected:
+                messages.setdefault(self.message(number, trouble), []).extend(affected)
+        return messages
+
+    def with_few_paths(self, cohort: Cohort, number: int, rows: Integers, sums: Sums) -> list[int]:
+        seen, window = seen_in(sums, rows, number), cohort.watches[number].window
+        unsure = (_UNSURE_ERRORS * sums.value_errors[rows] >= abs(sums.values[rows])).all(axis=1) & (seen.near == 0)
+        if unsure.any():
+            reach = _REACHABLE_WIDTHS * max(window.below, window.above)
+            in_reach = np.full(len(rows), (abs(cohort.survey.closest[number]) < reach).any())
+            if self.sketch and not cohort.survey.relative[number]:
+                in_reach = np.where(
+                    np.isin(rows, cohort.judges), in_reach, self.sketch.comes_within(number, rows, reach)
+                )
+            unsure &= in_reach
+        few: list[int] = rows[seen.is_sparse | unsure].tolist()
+        return few
+
+    def message(self, number: int, trouble: str) -> str:
+        problem = f"The Greeks may be wrong. What this decision's jump adds to them cannot be estimated: {trouble}"
+        advice = "The value is right. pathwise=True leaves jumps out, without this warning."
+        return describe(problem, self.surveyor.boundaries[number].site, advice)
