@@ -138,13 +138,13 @@ def plan_for_rows(plan: Plan, columns: frozenset[str]) -> Plan:
         Stage(promote_buffers(paths), Each.PATH, False, draft.recipe.real),
     ]
     if not draft.recipe.sampling:
-        stages.append(Stage(add_blocks(wide), Each.SUM, not profile.keeps_outputs, wide))
+        stages.append(Stage(add_blocks(wide, profile.keeps_outputs), Each.SUM, not profile.keeps_outputs, wide))
         if pullback and on_host:
             stages.append(Stage(promote_buffers(pullback_for_rows(pullback, tables)), Each.BATCH, on_host=True))
         on_host |= not profile.keeps_outputs
         real = F64 if on_host else wide
-        stages.append(Stage(summarise_slots(real), Each.SLOT, on_host, real))
-        stages.append(Stage(summarise_arrays(real), Each.ARRAY, on_host, real))
+        stages.append(Stage(summarise_slots(real, not on_host), Each.SLOT, on_host, real))
+        stages.append(Stage(summarise_arrays(real, not on_host), Each.ARRAY, on_host, real))
     return replace(plan, stages=stages, sums=tables.sums, table_lengths=tables.lengths)
 
 

@@ -22,6 +22,7 @@ from ...ir.nodes import (
     Instruction,
     Length,
     Operand,
+    Role,
     Space,
     Type,
     Value,
@@ -59,7 +60,8 @@ class RowTables:
             moved = Flow(setup.body, control=True).downstream(each for each in setup.parameters if each.name in columns)
             self.varied.update(each.name for each in setup.parameters if each in moved)
             seeds.update(derivative_name(each.name) for each in setup.buffers(Space.OUTPUT))
-        self.sums = [each for each in sums if each.name not in seeds]
+        kept = (each for each in sums if each.name not in seeds)
+        self.sums = sorted(kept, key=lambda each: each.role is not Role.DERIVATIVE)
         self.seeds = [each for each in sums if each.name in seeds]  # they follow, if a later stage reads them
 
 

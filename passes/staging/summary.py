@@ -20,6 +20,7 @@ ROW_COUNTS = "summary.row_counts"  # for each line
 WEIGHTS, WEIGHTS_LENGTH = "summary.weights", "summary.weights_length"
 WEIGHT_STARTS = "summary.weight_starts"  # for each line, in `WEIGHTS`
 KEPT = "summary.kept"  # the slots that are summarised, which come first in a cell
+GREEK_SLOTS = "summary.greek_slots"  # which come first of those. A contrast leaves the others at 0.
 SHARES = "summary.shares"  # for each batch, its share of the paths
 VARIANCE_WEIGHTS = "summary.variance_weights"  # for each batch, relative to the largest
 # A Greek by an array takes consecutive slots for each output.
@@ -33,12 +34,30 @@ _RUN = 16  # numbers are added in runs of this many, which keeps a sum in fp32 w
 
 
 class _Summariser(StageBuilder):
-    def __init__(self, real: Type) -> None:
+    def __init__(self, real: Type, on_gpu: bool) -> None:
         super().__init__()
         self.real = real
+        self.on_gpu = on_gpu
 
-    def thread(self) -> Value:
-        return self.convert(ops.PATH_LOW(), INT)
+    def for_each(self, name: str, count: Callable[[], Value], run: Callable[[Value], None]) -> Function:
+        """The stage that calls `run` with each number below `count`, in a launch of whole rounds of paths.
+
+        Neighbouring numbers read neighbouring memory, so they go to paths that run side by side. On a CPU those are
+        of consecutive batches, and on a GPU of the same batch.
+        """
+
+        def arm() -> tuple[()]:
+            run(number)
+            return ()
+
+        with self.activated():
+            limit = count()
+            number = self.convert(ops.PATH_LOW(), INT)
+            if self.on_gpu:
+                rounds = ops.divide_sizes(limit + (BATCHES - 1), constant(BATCHES, INT))
+                number = (number & BATCHES - 1) * rounds + self.convert(ops.POINT(), INT)
+            self.branch(number < limit, arm)
+        return self.function(name)
 
     def divided(self, number: Value, divisor: Value) -> tuple[Value, Value]:
         quotient = ops.divide_sizes(number, divisor)
@@ -66,29 +85,31 @@ class _Summariser(StageBuilder):
 
 
 @ir_pass
-def add_blocks(real: Type) -> Function:
+def add_blocks(real: Type, on_gpu: bool) -> Function:
     """Each path adds up one slot of one batch of one row over the blocks, into the first."""
-    stage = _Summariser(real)
-    with stage.activated():
-        place = stage.thread()
+    stage = _Summariser(real, on_gpu)
+
+    def add_slot(place: Value) -> None:
         stride = stage.cell_start(stage.length(ROWS), 0)
         (total,) = stage.fold(
             stage.length(BLOCKS), 1, lambda block, total: [total + stage.read(stage.cells, block * stride + place)]
         )
         stage.store(stage.cells, place, total)
-    return stage.function("add_blocks")
+
+    return stage.for_each("add_blocks", lambda: stage.cell_start(stage.length(ROWS), 0), add_slot)
 
 
 @ir_pass
-def summarise_slots(real: Type) -> Function:
+def summarise_slots(real: Type, on_gpu: bool) -> Function:
     """Each path gives the fields of one slot of one line."""
-    stage = _Summariser(real)
-    with stage.activated():
-        thread = stage.thread()
+    stage = _Summariser(real, on_gpu)
+
+    def summarise(thread: Value) -> None:
         line, slot = stage.divided(thread, stage.length(KEPT))
         first, count, start = (stage.integer(name, LINES, line) for name in (FIRST_ROWS, ROW_COUNTS, WEIGHT_STARTS))
         weights = stage.array(WEIGHTS, F64, Space.INPUT, stage.length(WEIGHTS_LENGTH))
-        busy = stage.length(BUSY)
+        is_wanted = (line < stage.length(ROWS)) | (slot < stage.length(GREEK_SLOTS))
+        busy = ops.SELECT(is_wanted, stage.length(BUSY), 0)
 
         def batch_sum(batch: Value) -> Value:
             def add_row(row: Value, total: Value) -> list[Value]:
@@ -121,15 +142,16 @@ def summarise_slots(real: Type) -> Function:
         }
         for field, number in fields.items():
             stage.store(stage.summary, thread * FIELDS + field, number)
-    return stage.function("summarise_slots")
+
+    return stage.for_each("summarise_slots", lambda: stage.length(LINES) * stage.length(KEPT), summarise)
 
 
 @ir_pass
-def summarise_arrays(real: Type) -> Function:
+def summarise_arrays(real: Type, on_gpu: bool) -> Function:
     """Each path adds up, over some batches, the square of a batch's share of the whole variance of one array."""
-    stage = _Summariser(real)
-    with stage.activated():
-        thread = stage.thread()
+    stage = _Summariser(real, on_gpu)
+
+    def summarise(thread: Value) -> None:
         kept = stage.length(KEPT)
         row, array = stage.divided(thread >> PARTS.bit_length() - 1, stage.length(ARRAYS))
         start, size = (stage.integer(name, ARRAYS, array) for name in (ARRAY_STARTS, ARRAY_SIZES))
@@ -154,4 +176,5 @@ def summarise_arrays(real: Type) -> Function:
 
         (squares,) = stage.fold(ops.MIN(stage.length(BUSY) - first, BATCHES // PARTS), 1, add_batch)
         stage.store(stage.summary, stage.length(LINES) * kept * FIELDS + thread, squares)
-    return stage.function("summarise_arrays")
+
+    return stage.for_each("summarise_arrays", lambda: stage.length(ROWS) * stage.length(ARRAYS) * PARTS, summarise)

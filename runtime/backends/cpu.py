@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from array import array
@@ -25,7 +26,7 @@ from ..target import Assembly, Device, Executable, KernelOptions, Target
 from .native import NativeFunction, assembly, host_cpu, llvm_version
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
-_THREADING_SECONDS = 3e-4  # a shorter run stays on the calling thread
+_THREADING_SECONDS = 3e-4  # of work for each thread. A shorter run stays on the calling thread.
 _REPORT_SECONDS, _STOP_SECONDS = 0.1, 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _SCRATCH_BYTES = 1 << 32  # of all threads together
@@ -157,10 +158,11 @@ class _Runner:
         first, last = begin - start, end - start
         fields = array("Q", (inputs, totals, outputs, launch.seed, origin, first, last, size, blocks, slots, 0, 0))
         scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
-        if self.seconds_per_path * (end - begin) < _THREADING_SECONDS:
+        shares = self.seconds_per_path * (end - begin) / _THREADING_SECONDS
+        if shares < 1:
             failure, seconds = self.work(fields, scratch_bytes)
         else:
-            tasks = -(-min(end - start, blocks * BATCHES) // kernel.lanes)
+            tasks = math.ceil(min(min(end - start, blocks * BATCHES) / kernel.lanes, shares))
             threads = min(
                 launch.threads or usable_cores(), tasks, _MOST_THREADS, 1 + _SCRATCH_BYTES // (scratch_bytes + 1)
             )

@@ -158,7 +158,7 @@ class _Chunk:
         self.cell_slots = seeded if pulls_back_later else self.kept
 
     def stage_paths(self) -> list[int]:
-        """The paths of the kernel of each stage after set-up."""
+        """The paths of the kernel of each stage after set-up, in whole rounds."""
         rows, blocks = len(self.rows), self.blocks
         paths = {
             Each.PATH: rows * blocks.count * BATCHES,
@@ -167,7 +167,7 @@ class _Chunk:
             Each.SLOT: self.lines * self.kept,
             Each.ARRAY: rows * len(self.arrays) * self.slots.outputs * summary.PARTS,
         }
-        return [paths[part.each] for part in self.build.parts[1:]]
+        return [-(-paths[part.each] // BATCHES) * BATCHES for part in self.build.parts[1:]]
 
     def task(self) -> Task:
         build, request, blocks = self.build, self.request, self.blocks
@@ -219,6 +219,7 @@ class _Chunk:
             summary.WEIGHTS: np.append(1.0, self.contrasts),
             summary.WEIGHTS_LENGTH: 1 + self.contrasts.size,
             summary.KEPT: self.kept,
+            summary.GREEK_SLOTS: max((self.slots.sums[name].stop for name in self.slots.derivatives), default=0),
             summary.SHARES: counts / self.request.paths,
             summary.VARIANCE_WEIGHTS: np.nan_to_num(weights / weights.max()),
             summary.ARRAYS: arrays,
@@ -240,9 +241,11 @@ class _Chunk:
         unit = np.sqrt(batch_sizes(paths, begin)[1].max())
 
         def of_lines(lines: slice, slots: Slots, shift: Floats | None) -> Sums:
-            means = fields[lines, :, summary.TOTAL] / paths
+            means = fields[lines, :, summary.TOTAL]
+            means /= paths  # in place, since fresh memory of this size is slow to get
             sums = Sums(slots, paths, begin, means, shift, np.zeros((len(means), 0)))
-            sums.errors = fields[lines, :, summary.ERROR] * unit
+            sums.errors = fields[lines, :, summary.ERROR]
+            sums.errors *= unit
             sums.array_carriers = {
                 name: fields[lines, slots.sums[name], summary.CARRIERS] for name in slots.derivatives
             }
@@ -253,9 +256,5 @@ class _Chunk:
         squares = squares.reshape(rows, len(self.arrays), self.slots.outputs, summary.PARTS).sum(axis=3)
         sums.array_carriers.update(zip(self.arrays, 1 / squares.transpose(1, 0, 2)))
         if self.lines > rows:
-            if shift is not None:
-                shift = (self.contrasts @ shift.reshape(-1, self.request.group_size, shift.shape[1])).reshape(
-                    -1, shift.shape[1]
-                )
-            sums.contrasts = of_lines(slice(rows, None), replace(self.slots, derivatives=(), stratified=True), shift)
+            sums.contrasts = of_lines(slice(rows, None), replace(self.slots, derivatives=(), stratified=True), None)
         return sums

@@ -11,10 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..launch import Arguments, Floats, Reporter
+from ..launch import Arguments, Floats, Integers, Reporter
 
 Rows: TypeAlias = Sequence[int]  # the numbers of some rows of a table
 Columns: TypeAlias = Mapping[str, NDArray[Any]]  # each has an entry for every row along its first axis
+
+
+def as_indexes(rows: Rows | Integers) -> Integers:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else np.asarray(rows, np.intp)
 
 
 @dataclass(slots=True)
@@ -43,8 +47,8 @@ class Table:
     def has(self, name: str) -> bool:
         return name in self.shared or name in self.columns
 
-    def take(self, rows: Rows | NDArray[np.intp]) -> Table:
-        numbers = np.asarray(rows)
+    def take(self, rows: Rows | Integers) -> Table:
+        numbers = as_indexes(rows)
         return Table(self.shared, {name: column[numbers] for name, column in self.columns.items()}, len(numbers))
 
     def with_shared(self, arguments: Arguments) -> Table:
@@ -82,8 +86,8 @@ class Request:
     executor: Executor | None = None
     # Whether it pays to compile kernels that run many rows in a launch, as it does for a sweep.
     together: bool = False
-    # Weights, as [contrast, row of a group]. The rows then come in groups, and each weighted sum of a group's rows
-    # is summarised too, with the error that it has on common draws.
+    # Weights, as [contrast, row of a group]. The rows then come in groups, and each weighted sum of the Greeks of a
+    # group's rows is summarised too, with the error that it has on common draws.
     contrasts: Floats | None = None
     # By feature, what an earlier run on nearly the same rows has learnt: see `Outcome.bequest`.
     inherited: Mapping[object, Any] | None = None

@@ -32,6 +32,8 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 def seen_in(sums: Sums, rows: Rows | Integers, number: int) -> Seen:
     start = sums.slots.sums[EVIDENCE].start + number * Evidence.SIZE
     slots = slice(start, start + Evidence.SIZE)
+    if len(rows) == len(sums.means):  # then they are in order, and need no copy
+        return Seen(sums.means[:, slots], sums.errors[:, slots], sums.paths)
     return Seen(sums.means[rows, slots], sums.errors[rows, slots], sums.paths)
 
 
@@ -45,9 +47,10 @@ class Cohort:
     watches: list[Watch]
     judges: Rows
     sat_on: Sequence[int] = ()  # the boundaries at which the value itself jumps at these inputs
+    is_lent: bool = True  # whether its other rows are yet to show that they may borrow its windows
 
     def judged_by(self, judges: Rows) -> Cohort:
-        return replace(self, watches=list(self.watches), judges=judges, sat_on=())
+        return replace(self, watches=list(self.watches), judges=judges, sat_on=(), is_lent=False)
 
     @property
     def tests(self) -> list[int]:
@@ -83,12 +86,12 @@ class Cohort:
         return bool(changed)
 
     def fits(self, sums: Sums, rows: Integers) -> Flags:
-        """Whether the windows fit each of some rows that have borrowed them."""
+        """Whether the windows fit each of some rows."""
         fits = np.ones(len(rows), bool)
         for number in self.decisions:
             watch, seen = self.watches[number], seen_in(sums, rows, number)
             fits &= watch.fits(seen, self.real)
-            if self.judges and not watch.trouble:
+            if self.is_lent and not watch.trouble:
                 lent = seen_in(sums, self.judges, number).bend(watch.window, self.real).max()
                 fits &= ~(seen.bend(watch.window, self.real) > max(_MOST_BEND, lent + _BEND_BEYOND_LENDER))
         return fits

@@ -97,7 +97,7 @@ class Seen:
     def failing(self) -> Flags:
         """Whether reruns fail below the boundary and above it, as [row, side]."""
         tried = self.count(Evidence.UNCHANGED) + self.count(Evidence.CHANGED)
-        failed = [self.count(slot) for slot in (Evidence.FAILED_BELOW, Evidence.FAILED_ABOVE)]
+        failed = np.array([self.count(slot) for slot in (Evidence.FAILED_BELOW, Evidence.FAILED_ABOVE)])
         return np.transpose(failed > _FAILING_SHARE * tried)
 
     def histogram(self, window: Window, real: Type) -> tuple[Floats, Floats]:
@@ -106,24 +106,26 @@ class Seen:
         jumps[:, BINS // 2 - 1 : BINS // 2 + 1] /= 1 - BINS / 2 * np.minimum(window.blind_shares(real), MOST_BLIND)
         # A bin that few paths reach shows too little of its own variance.
         pools = 1 if window.coverage is Coverage.ACROSS else 2
-        variances = self.errors[:, :BINS].reshape(len(jumps), pools, -1) ** 2
-        variances = np.maximum(variances, variances.mean(axis=2, keepdims=True)).reshape(jumps.shape)
-        return jumps, np.where(variances > 0, variances, math.inf)
+        variances = np.square(self.errors[:, :BINS])
+        pooled = variances.reshape(-1, BINS // pools)
+        np.maximum(pooled, pooled @ np.full((BINS // pools, 1), pools / BINS), out=pooled)
+        return jumps, variances
 
     def misfit(self, window: Window, real: Type) -> tuple[Floats, Floats]:
         """How far the histogram is from the polynomial that the weights assume: in size, and as a chi-square."""
         jumps, variances = self.histogram(window, real)
         fitted = _FITTED[window.coverage is Coverage.ACROSS]
-        squares = np.square(jumps - np.einsum("rb,bc->rc", jumps, fitted @ fitted.T))
-        return np.sqrt(BINS * squares.sum(axis=1)), (squares / variances).sum(axis=1)
+        squares = np.square(jumps - jumps @ fitted @ fitted.T)
+        chi_square = np.vecdot(squares, np.divide(1, variances, out=variances, where=variances > 0))
+        return np.sqrt(BINS * squares @ np.ones(BINS)), chi_square
 
     def bend(self, window: Window, real: Type) -> Floats:
         """The histogram's next power, in standard errors. It is the first sign of a window that is too wide."""
         jumps, variances = self.histogram(window, real)
         powers = _NEXT_POWERS[window.coverage is Coverage.ACROSS]
-        sizes = abs(np.einsum("rb,bp->rp", jumps, powers))
+        sizes = abs(jumps @ powers)
         sizes[math.sqrt(BINS) * sizes < _HARMLESS_MISFIT * self.size[:, None]] = 0
-        errors = np.sqrt(np.einsum("rb,bp->rp", np.nan_to_num(variances, posinf=0), powers * powers))
+        errors = np.sqrt(variances @ (powers * powers))
         bends: Floats = np.divide(sizes, errors, out=np.zeros_like(sizes), where=errors > 0).max(axis=1)
         return bends
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -179,30 +180,37 @@ class JumpMonitor(Monitor):
         again: list[int] = []
         strays: list[int] = []
         for place, cohort, own in self.by_cohort(np.asarray(rows)) if self.estimating else ():
-            borrowers = own[~np.isin(own, cohort.judges)]
-            if len(borrowers) < len(own) and cohort.revise(sums, final=not self.windows.is_trial):
+            is_judge = np.isin(own, cohort.judges)
+            if is_judge.any() and cohort.revise(sums, final=not self.windows.is_trial):
                 again += np.flatnonzero(self.windows.places == place).tolist()
-            elif len(borrowers) and not self.windows.is_trial:
-                strays += borrowers[~cohort.fits(sums, borrowers)].tolist()
-        if strays and self.inherits:
-            again += self.let_judge(strays, sums)
-        elif strays:
-            self.form_cohorts(np.array(strays))
-            again += strays
+            elif not is_judge.all() and not self.windows.is_trial:
+                misfits = own[~cohort.fits(sums, own) & ~is_judge]
+                if self.inherits:
+                    again += self.split_off(cohort, misfits, sums)
+                else:
+                    strays += misfits.tolist()
+        if strays:
+            self.form_cohorts(np.sort(strays))
         if again:
             self.columns = None
-        return again
+        return [*again, *strays]
 
-    def let_judge(self, rows: Rows, sums: Sums) -> Iterator[int]:
-        """Give the group of each row a copy of the windows to change. Yield the rows for which they have changed."""
+    def split_off(self, cohort: Cohort, misfits: Integers, sums: Sums) -> list[int]:
+        """Move the groups of some rows to a copy of their cohort, which the first group judges.
+
+        Return the rows whose windows that has changed.
+        """
         size, windows = self.request.group_size, self.windows
-        for first in sorted({row - row % size for row in rows}):
-            group = range(first, first + size)
-            cohort = windows.cohorts[windows.places[first]].judged_by(group)
-            windows.places[group] = len(windows.cohorts)
+        while len(misfits):
+            rows = np.add.outer(np.unique(misfits - misfits % size), np.arange(size)).ravel()
+            cohort = cohort.judged_by(rows[:size].tolist())
+            windows.places[rows] = len(windows.cohorts)
             windows.cohorts.append(cohort)
             if cohort.revise(sums, final=True):
-                yield from group
+                return cast("list[int]", rows.tolist())
+            # The judges have given up on one boundary. The others may have misfits at another.
+            misfits = rows[size:][~cohort.fits(sums, rows[size:])] if len(rows) > size else rows[:0]
+        return []
 
     def bequest(self, rows: Rows) -> Windows:
         kept, places = np.unique(self.windows.places[rows], return_inverse=True)

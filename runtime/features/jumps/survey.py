@@ -47,8 +47,8 @@ class Survey:
         self.relative = relative
         self.values = samples[:, :outputs]
         self.sound = samples[:, outputs] == 1
-        fields = np.where(self.sound, samples[:, outputs + 1 :].T, np.nan)
-        fields = fields.reshape(len(relative), len(FIELDS), len(samples)).transpose(1, 0, 2).copy()
+        samples[~self.sound, outputs + 1 :] = np.nan
+        fields = samples[:, outputs + 1 :].reshape(len(samples), len(relative), len(FIELDS)).T
         self.first, self.closest, self.variable, self.move, self.spacing, self.least, self.most, on, level = fields
         self.on = on == 1
         self.level = level == 1
