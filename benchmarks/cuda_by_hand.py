@@ -116,7 +116,7 @@ def heston_forward(greeks: bool) -> str:
 
 
 def local_vol(scatter: str) -> str:
-    """A surface of SPOTS x TIMES vols, linear in log-spot: reverse sweep with a scattered adjoint.
+    """A surface of SPOTS x TIMES vols, linear in log-spot: reverse pass with a scattered adjoint.
 
     The sweep stores only the state and draws its normals again. `scatter` is where the surface's
     adjoint is summed: "" (price only), "shared" (one copy a block) or "global" (`COPIES` of it).

@@ -28,14 +28,14 @@ class Counting(Target):
     def devices(self):
         return [Device("counting:0", self.name, "op counter", "cpu", "Python", fp64=True)]
 
-    def profile(self, flavour):
+    def profile(self, options):
         # With no native ops, the passes expand every maths function into arithmetic.
         return Profile(native=(), tangent_worth=2, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
 
-    def emit(self, function, layout, flavour):
+    def emit(self, function, layout, options):
         return Kernel(function, layout, format_function(function))
 
-    def load(self, kernel, flavour, device):
+    def load(self, kernel, options, device):
         def run(launch):
             for row in range(launch.paths):
                 arguments = interpreter_arguments(kernel.function, launch, launch.sums, row, 1)

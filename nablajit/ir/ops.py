@@ -225,7 +225,7 @@ ADD_AT: Op = Op("add_at", "mia>", pure=False)
 CHECK: Op = Op("check", "b>", pure=False)  # ends the path with its fault if the condition is false
 # A store that paths which are not in its branch or loop may make too, since that does them no harm.
 REMEMBER: Op = Op("remember", "mia>", pure=False)
-# exercise(state, payout) is whether to stop. Only a trace has it: see `passes/exercise.py`.
+# exercise(state, payout) is whether to stop. Only a trace has it: see `runtime/features/exercise/rewrite.py`.
 EXERCISE: Op = Op("exercise", "mr>b", pure=False)
 WRITES = (STORE, ADD_AT, REMEMBER)
 

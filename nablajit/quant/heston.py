@@ -68,7 +68,7 @@ def _quadratic_exponential(model: Heston, variance: float, dt: float, z: float) 
     mean = kept + gained
     psi = spread * (kept + gained / 2) / mean**2
     # The regimes have the same mean and variance, so over a short step their switch adds next to nothing to the
-    # Greeks. Leaving it out there spares the replays, and the warning when only a few paths come near it.
+    # Greeks. Leaving it out there spares the reruns, and the warning when only a few paths come near it.
     is_short = spread < _SHORT_STEP * model.theta
     if (nabla.stop_gradient(psi) <= _SWITCH) if is_short else (psi <= _SWITCH):
         centre_squared = (2 - psi + math.sqrt(4 - 2 * psi)) / psi

@@ -52,7 +52,7 @@ def rewrite_for_opencl(source: str, hardware: bool = False) -> str:
     def translate(found: re.Match[str]) -> str:
         token = found.group(1) or found.group()
         if token not in _NAMES and (token.startswith(("__", "atomic")) or token.endswith(".x")) and token[0] != "/":
-            raise DeviceError(f"The CUDA name {token} has no OpenCL form in targets/opencl.py")
+            raise DeviceError(f"The CUDA name {token} has no OpenCL form in targets/gpu/opencl.py")
         return names.get(token, token)
 
     return _OPENING + _TOKEN.sub(translate, source)

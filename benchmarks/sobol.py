@@ -1,4 +1,4 @@
-"""Times a sweep beside one run, and Sobol beside Philox:  python benchmarks/risk.py [TARGET [PRECISION]]"""
+"""Times Sobol beside Philox:  python benchmarks/sobol.py [TARGET [PRECISION]]"""
 
 import sys
 from functools import partial
@@ -10,13 +10,6 @@ from workloads import CASES
 TARGET, PRECISION = [*sys.argv[1:], "cpu-jit"][0], [*sys.argv[2:], "fp64"][0]
 payoff, ASIAN = CASES["asian"]
 asian = payoff.options(target=TARGET, precision=PRECISION)
-
-
-def sweep():
-    ladder = {"spot": np.linspace(90, 110, 1000)}
-    calls = [partial(asian.sweep, ladder, **ASIAN, paths=10**4), partial(asian, **ASIAN, paths=10**7)]
-    swept, single = best_in_turn(calls, 3 if TARGET == "cpu-jit" else 20)
-    print(f"1,000 scenarios of 10,000 paths: {swept:.4f} s, {swept / single:.2f} times one run of 10^7")
 
 
 def sobol():
@@ -35,5 +28,4 @@ def sobol():
 
 if __name__ == "__main__":
     print(TARGET, PRECISION)
-    sweep()
     sobol()
