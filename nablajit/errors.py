@@ -50,7 +50,7 @@ class NablaWarning(UserWarning):
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """For each step of the compiler after the trace, which recurses as deeply as a payoff nests.
+    """Sort the exceptions of a step of the compiler after the trace, which recurses as deeply as a payoff nests.
 
     Such a step refuses a payoff with a `NablaError`, so any other exception is its own fault.
     """

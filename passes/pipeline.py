@@ -94,7 +94,8 @@ def _tangent_tables(draft: Draft) -> list[Buffer]:
 
 
 def _differentiate(draft: Draft, setup: Function) -> None:
-    recipe, profile = draft.recipe, draft.profile
+    recipe = draft.recipe
+    profile = draft.profile
     outputs = draft.path.output_size or 1
     rule = ChainRule(recipe.real, recipe.guards_zeros)
     moved = smooth_flow(setup.body).downstream(each for each in setup.parameters if each.name in recipe.inputs)
@@ -117,7 +118,8 @@ def _differentiate(draft: Draft, setup: Function) -> None:
 
 def plan_for_rows(plan: Plan, columns: frozenset[str]) -> Plan:
     """The stages that run many rows in one launch. The rows differ in the parameters named in `columns`."""
-    draft, profile = plan.draft, plan.draft.profile
+    draft = plan.draft
+    profile = plan.draft.profile
     assert draft.setup
     setups = [draft.setup]
     # A row's fault shows in its sums. The engine then runs that row alone, to say what it is.

@@ -24,11 +24,11 @@ class Rewrite:
         return traced
 
     def before_split(self, whole: Function, draft: Draft) -> Function:
-        """`whole` is still the entire payoff, in fp64 and not yet differentiated."""
+        """Rewrite the `whole` payoff, which is still in fp64 and not yet differentiated."""
         return whole
 
     def before_totals(self, path: Function, draft: Draft) -> Function:
-        """`path` has its derivatives, and still stores its results."""
+        """Rewrite the `path`, which has its derivatives, and still stores its results."""
         return path
 
 

@@ -25,7 +25,8 @@ def devices() -> list[Device]:
 
 def survey_targets() -> tuple[list[Device], dict[str, str]]:
     """The usable devices; and for each target that has none, the reason and the cure."""
-    found, unusable = [], {}
+    found = []
+    unusable = {}
     for name in target_names():
         try:
             own = find_target(name).devices()
@@ -76,7 +77,9 @@ class DeviceArray:
         except ValueError as error:
             raise ValueError(f"The data for nabla.array {error}") from None
         self._numbers.flags.writeable = False
-        self.device, self.shape, self.size = f"{name}:{number}", self._numbers.shape, self._numbers.size
+        self.device = f"{name}:{number}"
+        self.shape = self._numbers.shape
+        self.size = self._numbers.size
         self._buffers: dict[Type, Any] = {}
         if isinstance(target, GpuTarget):
             with target.driver(number).in_use():

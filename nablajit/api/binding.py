@@ -12,10 +12,12 @@ from .options import CHOICES, DEFAULTS, suggestion
 
 class Binder:
     def __init__(self, function: FunctionType) -> None:
-        self.name, self.defaults = function.__name__, function.__defaults__
+        self.name = function.__name__
+        self.defaults = function.__defaults__
         self.signature = inspect.signature(function, follow_wrapped=False)
         parameters = self.signature.parameters
-        self.options, self.shadowed = DEFAULTS.keys() - parameters.keys(), DEFAULTS.keys() & parameters.keys()
+        self.options = DEFAULTS.keys() - parameters.keys()
+        self.shadowed = DEFAULTS.keys() & parameters.keys()
         self.is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters.values())
         self.template = {name: each.default for name, each in parameters.items()}
         # For each number of positional arguments: the names that a call must give, and those that it may.

@@ -120,7 +120,8 @@ class Call:
 
     def request(self, once_if_certain: bool = True) -> Request:
         """A request for this call's own row."""
-        options, paths = self.options, self.options["paths"]
+        options = self.options
+        paths = self.options["paths"]
         if paths is None and self.traced.uses_path_index:
             raise TypeError(f"{self.name}() reads nabla.path_index(), so it must be given paths=...")
         paths = 1 if once_if_certain and self.is_certain else paths or DEFAULT_PATHS
@@ -138,7 +139,8 @@ class Call:
 
     def estimate(self) -> Estimates:
         """Value the call's own row."""
-        compiled, request = self.compiled(), self.request()
+        compiled = self.compiled()
+        request = self.request()
         inputs, sources = self.greek_inputs(compiled)
         gamma_inputs = self.selected("gammas")
         found = self.value(compiled, request, sources, gamma_inputs)
@@ -167,7 +169,8 @@ class Call:
                 {each.parameter: table.column(each.parameter) for each in moved if each.parameter}
             )
         outcome = run(compiled.program, request)
-        sums, is_certain = outcome.sums, self.is_certain
+        sums = outcome.sums
+        is_certain = self.is_certain
         errors = np.zeros_like(sums.values) if is_certain else sums.value_errors
         found = Valuation(
             sums.values, errors, Derivatives(sums, sources, is_certain), outcome.seconds, outcome.warnings

@@ -15,7 +15,10 @@ from ..frontend.inputs.source import NoSource, excerpt_of, with_own_globals
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """`reduce_own` is asked first about each object, and returns None for those that it leaves alone."""
+    """A pickler that stores some of nablajit's objects in their own way.
+
+    `reduce_own` is asked first about each object, and returns None for those that it leaves alone.
+    """
 
     def __init__(self, stream: io.BytesIO, reduce_own: Callable[[object], tuple[Any, ...] | None]) -> None:
         super().__init__(stream)

@@ -17,15 +17,18 @@ class Progress:
     """Shows once the paths have run for a while, on a terminal or in a notebook; or `always`, and at once."""
 
     def __init__(self, name: str, always: bool) -> None:
-        self.name, self.always = name, always
+        self.name = name
+        self.always = always
         self.started = 0.0
         self.bar: Any = None
-        self.runs, self.last = 1, (0, 0)
+        self.runs = 1
+        self.last = (0, 0)
 
     def __call__(self, done: int, paths: int) -> None:
         self.started = self.started or time.monotonic()
         restarted = self.last[1] > 0 and (paths != self.last[1] or done < self.last[0])
-        self.runs, self.last = self.runs + restarted, (done, paths)
+        self.runs = self.runs + restarted
+        self.last = (done, paths)
         if self.bar is None:
             if not self.always and (time.monotonic() - self.started < _DELAY_SECONDS or not _is_watched()):
                 return

@@ -15,7 +15,10 @@ from .options import suggestion
 
 
 class Scenarios:
-    """`columns` holds an array for each column of numbers, and a list for one of flags or strings."""
+    """The table that a sweep is given.
+
+    `columns` holds an array for each column of numbers, and a list for one of flags or strings.
+    """
 
     def __init__(self, table: Any) -> None:
         is_frame = is_pandas(table) and hasattr(table, "columns")
@@ -111,7 +114,8 @@ def _changed(thing: Any, changes: Mapping[Path, Any]) -> Any:
         return merged if isinstance(thing, Mapping) else type(thing)(merged.values())
     made = dataclasses.replace(thing, **new)
     for field in dataclasses.fields(thing):
-        old, now = members[field.name], _members(made)[field.name]
+        old = members[field.name]
+        now = _members(made)[field.name]
         if field.init and field.name not in new and now is not old and not np.array_equal(now, old):
             raise ValueError(
                 f"{type(thing).__name__} changes its `{field.name}` each time that it is built, so a scenario cannot "

@@ -54,7 +54,8 @@ class Specialisation:
         return self.choices[key]
 
     def recipe(self, options: Options, greeks: bool | tuple[str, ...], sampling: bool) -> Recipe:
-        traced, outputs = self.traced, self.blueprint.outputs
+        traced = self.traced
+        outputs = self.blueprint.outputs
         inputs = frozenset(
             each for path, (each, type) in traced.inputs.items() if type is F64 and is_selected(path, greeks)
         )
@@ -84,7 +85,8 @@ class Specialiser:
         self, arguments: Mapping[str, Any], fixed_lengths: bool, replaying: bool = False
     ) -> tuple[Specialisation, Arguments]:
         """For `replaying`, a payoff may hold `print` and `breakpoint`. Such a trace serves no other call."""
-        function, known = self.function, self.known[fixed_lengths]
+        function = self.function
+        known = self.known[fixed_lengths]
         for specialisation in known[::-1]:
             if (parameters := specialisation.traced.reads.bind(function, arguments)) is not None:
                 return specialisation, parameters

@@ -66,7 +66,9 @@ class _Sweeper:
             return Call(self.first.specialiser, self.scenarios.arguments(self.base, row), self.first.options)
 
     def groups(self) -> list[_Group]:
-        first, scenarios, inputs = self.first, self.scenarios, self.first.traced.inputs
+        first = self.first
+        scenarios = self.scenarios
+        inputs = self.first.traced.inputs
         reals = all(path in inputs and inputs[path][1] is F64 for path in scenarios.paths.values())
         if reals and not first.traced.reads.conditions and scenarios.changes_nothing_else(self.base):
             columns = {inputs[path][0]: scenarios.columns[name] for name, path in scenarios.paths.items()}
@@ -95,7 +97,8 @@ class _Sweeper:
         return _Group(call, np.array(list(calls)), columns)
 
     def run(self) -> Estimates:
-        first, compiled = self.first, self.first.compiled()
+        first = self.first
+        compiled = self.first.compiled()
         inputs, _ = first.greek_inputs(compiled)
         failure: Failure | None = None
         done = 0
@@ -135,8 +138,10 @@ class _Sweeper:
         )
 
     def run_group(self, group: _Group, rows_before: int) -> None:
-        call, rows = group.call, group.rows
-        compiled, request = call.compiled(), call.request()
+        call = group.call
+        rows = group.rows
+        compiled = call.compiled()
+        request = call.request()
         request = replace(
             request,
             table=Table(request.table.shared, group.columns, len(rows)),

@@ -22,7 +22,11 @@ from . import output
 from .inputs import as_arguments, read_inputs
 from .loading import load_payoff
 
-NOT_VALID, MISTAKE, NO_DEVICE, PATH_FAILED, INTERRUPTED = 1, 2, 3, 4, 130
+NOT_VALID = 1
+MISTAKE = 2
+NO_DEVICE = 3
+PATH_FAILED = 4
+INTERRUPTED = 130
 _EXIT_CODES = """\b
 Exit codes:
   0  success
@@ -107,7 +111,8 @@ def _payoff_command(command: Callable[..., None]) -> click.Command:
         options = {name: each for name, each in options.items() if each is not None} | (
             {"greeks": False} if no_greeks else {}
         )
-        inputs, loaded = read_inputs(files, words), load_payoff(payoff)
+        inputs = read_inputs(files, words)
+        loaded = load_payoff(payoff)
         # A file may hold options too, and a flag overrides those.
         inputs = {name: each for name, each in inputs.items() if name not in options.keys() & loaded._binder.options}
         command(loaded.options(**options), as_arguments(loaded.__wrapped__, inputs), **flags)

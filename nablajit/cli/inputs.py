@@ -115,7 +115,10 @@ def _convert(name: str, value: Any, hint: Any, default: Any, classes: list[type]
 
 
 def _record(name: str, table: dict[str, Any], kinds: list[type], default: Any, classes: list[type]) -> Any:
-    """Its class is that of the annotation or the default, or else the one in the payoff's module that fits."""
+    """Build a record from a table.
+
+    Its class is that of the annotation or the default, or else the one in the payoff's module that fits.
+    """
     declared = list(dict.fromkeys(each for each in kinds if field_names(each)))
     fitting = [each for each in declared or classes if _fits(each, table)]
     if dict in kinds or not (declared or fitting):
@@ -126,7 +129,8 @@ def _record(name: str, table: dict[str, Any], kinds: list[type], default: Any, c
     if len(fitting) > 1:
         raise ValueError(f"`{name}` fits {' and '.join(each.__name__ for each in fitting)}. Annotate it with one.")
     cls = (fitting or declared)[0]
-    names, hints = field_names(cls) or (), _hints(cls)
+    names = field_names(cls) or ()
+    hints = _hints(cls)
     for key in table.keys() - set(names):
         raise ValueError(f"`{name}` is a {cls.__name__}, which has no field {key!r}.{suggestion(key, names)}")
     given = {

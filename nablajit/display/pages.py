@@ -20,6 +20,6 @@ def make_document(title: str, body: str) -> str:
 
 
 def framed(document: str) -> str:
-    """For a notebook, whose own styles and scripts must stay apart from the page's."""
+    """Wrap a page in a frame, so that its styles and scripts stay apart from a notebook's."""
     style = "width: 100%; height: 640px; border: 1px solid #ccc"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(document)}"></iframe>'

@@ -67,7 +67,8 @@ def _of_record(owner: Record | Box, name: str) -> Any:
         return record.fields[name]
     if record.is_tuple and name == "_replace":
         return Intrinsic(name, functools.partial(replaced, owner))
-    cls, read = record.cls.read.target, getattr(record.fields, "read", None)
+    cls = record.cls.read.target
+    read = getattr(record.fields, "read", None)
     plain = read and not isinstance(getattr(cls, name, None), functools.cached_property)
     if not hasattr(cls, name) or (read and plain and name in getattr(read.target, "__dict__", ())):
         refuse(f"`{name}` is not a field, property or method of {cls.__name__}", "Declare it as a field.")

@@ -177,8 +177,10 @@ def _bind(
 
 
 def inline(source: Source, owner: Read, parent: Frame | None, bound: Mapping[str, Any]) -> Any:
-    current, node = trace(), source.node
-    site, outer = current.site, (current.calls, current.place)
+    current = trace()
+    node = source.node
+    site = current.site
+    outer = (current.calls, current.place)
     if len(current.calls) >= DEEPEST_CALL:
         problem = f"Calls are nested more than {DEEPEST_CALL} deep"
         raise LimitError(

@@ -80,9 +80,12 @@ def branch(condition: bool | Value, then: Action, otherwise: Action = tuple) -> 
         then() if condition else otherwise()
         return
     current = trace()
-    before, region, site = current.state, Region(current.tick()), current.site
+    before = current.state
+    region = Region(current.tick())
+    site = current.site
     blocks: list[Block] = []
-    states, alive = [], []
+    states = []
+    alive = []
     for action in (then, otherwise):
         current.state = dict(before)
         with current.region() as block:
@@ -101,14 +104,16 @@ def branch(condition: bool | Value, then: Action, otherwise: Action = tuple) -> 
 
     # Lists made in either arm are still needed, to be taken apart.
     current.state = states[0] | states[1] | before
-    cells, pairs = [], []
+    cells = []
+    pairs = []
     for cell in dict.fromkeys(cell for state in states for cell in _changed(before, state, region.start)):
         pair = [content(state, cell) for state in states]
         relevant = [thing for thing in pair if thing is not Marker.IRRELEVANT]
         if not all(thing is before[cell] for thing in relevant):
             cells.append(cell)
             pairs.append(pair)
-    merged_state, forms = current.state, []
+    merged_state = current.state
+    forms = []
     for cell, pair in zip(cells, pairs):
         form: Form = ANYTHING
         for current.state, thing in zip(states, pair):
@@ -167,7 +172,10 @@ class _RuntimeLoop:
     """Traces the body until it has found every variable that the loop changes, and a form for each."""
 
     def __init__(self, key: Hashable, count: Size | None, trip: Callable[[Size], object], stop: Stop) -> None:
-        self.key, self.count, self.trip, self.stop = key, count, trip, stop
+        self.key = key
+        self.count = count
+        self.trip = trip
+        self.stop = stop
         self.forms = trace().loop_forms.setdefault(key, {})
 
     def run(self) -> None:
@@ -197,10 +205,12 @@ class _RuntimeLoop:
             if self.count is not None:
                 current.loop_keys[index.definition] = self.key
             _unpack(cells, slots, state)
-            entry, site = dict(current.state), current.site
+            entry = dict(current.state)
+            site = current.site
             if not _run(lambda: self.trip(index), region):
                 return state, TRUE
-            current.site, after = site, current.state
+            current.site = site
+            after = current.state
             changed = [*cells, *(cell for cell in _changed(entry, after, region.start) if cell in before)]
             forms = [(cell, unify(_form(cell, before[cell]), _form(cell, content(after, cell)))) for cell in changed]
             self.peel_if_needed(changed, before, after)
@@ -236,8 +246,10 @@ def _closed_form(result: Any) -> Any:
     if not isinstance(loop, Loop) or loop.proceed is not TRUE:
         return result
     carried = next(carried for carried in loop.carried if carried.result is result)
-    value, step = carried.next, 0
+    value = carried.next
+    step = 0
     while (terms := match(value, ops.ADD)) and literal(terms[1]) is not None:
-        value, step = terms[0], step + literal(terms[1])
+        value = terms[0]
+        step = step + literal(terms[1])
     start, count = literal(carried.initial), literal(loop.count)
     return result if value is not carried.parameter or None in (start, count) else start + step * max(count, 0)

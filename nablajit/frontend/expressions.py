@@ -31,7 +31,8 @@ _UNSUPPORTED = {
 def at(node: ast.expr | ast.stmt, frame: Frame) -> None:
     """Attribute what is traced next to this node."""
     current = trace()
-    current.site, current.place = frame.site(node), node
+    current.site = frame.site(node)
+    current.place = node
     current.spend()
 
 
@@ -102,7 +103,8 @@ def _short_circuit(operands: list[ast.expr], node: ast.BoolOp, frame: Frame, rea
     if len(operands) == 1:
         return first
     at(operands[0], frame)
-    flag, is_or = operators.truth(first), isinstance(node.op, ast.Or)
+    flag = operators.truth(first)
+    is_or = isinstance(node.op, ast.Or)
 
     def rest() -> Any:
         return _short_circuit(operands[1:], node, frame, read)
@@ -129,7 +131,8 @@ def _conditional(node: ast.IfExp, frame: Frame) -> Any:
 @evaluate.register
 def _compare(node: ast.Compare, frame: Frame) -> Any:
     def chain(left: Any, position: int) -> Any:
-        operator, right = node.ops[position], evaluate(node.comparators[position], frame)
+        operator = node.ops[position]
+        right = evaluate(node.comparators[position], frame)
         at(node, frame)
         if isinstance(operator, ast.Is | ast.IsNot):
             result = operators.is_same_object(left, right)
@@ -246,7 +249,8 @@ def _call(node: ast.Call, frame: Frame) -> Any:
     if calls.is_debugging_aid(function):
         at(node, frame)
         return calls.skip_debugging_aid(function)
-    arguments, keywords = _items(node.args, frame), dict[str, Any]()
+    arguments = _items(node.args, frame)
+    keywords = dict[str, Any]()
     for keyword in node.keywords:
         thing = evaluate(keyword.value, frame)
         keywords.update({keyword.arg: thing} if keyword.arg else calls.keywords_of(thing))

@@ -72,7 +72,8 @@ def _view(array: Array, index: Any) -> Array:
     at = parts.index(Ellipsis) if Ellipsis in parts else len(parts)
     parts[at : at + 1] = [slice(None)] * missing
     own_row = array.own_row or (parts[0] is trace().path_index is not None and _is_whole(array))
-    axes, offset = iter(zip(array.shape, array.strides)), array.offset
+    axes = iter(zip(array.shape, array.strides))
+    offset = array.offset
     shape: list[Size] = []
     strides: list[Size] = []
     for part in parts:

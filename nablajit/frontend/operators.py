@@ -83,7 +83,7 @@ def on_elements(name: str, a: Scalar, b: Scalar) -> Scalar:
 
 
 def binary(name: str, a: Any, b: Any) -> Any:
-    """`name` is that of a function of the `operator` module."""
+    """Apply the `operator` module's function of that `name` to two things of any kind."""
     a, b = _plain(a), _plain(b)
     if name == "matmul":
         return matrix_product(a, b)
@@ -119,7 +119,8 @@ def joined_text(parts: list[str]) -> str:
 def _repeated(sequence: Any, count: Any) -> Any:
     if isinstance(count, Value) and count.type.is_real and _is_list(sequence) and not isinstance(sequence, List):
         refuse("Multiplying a list repeats it, and does not scale it", "Use np.array(...), or pass a NumPy array.")
-    count, items = demands.known(demands.integer(count), "The length of a list"), lists.items_of(sequence)
+    count = demands.known(demands.integer(count), "The length of a list")
+    items = lists.items_of(sequence)
     lists.require_room(count * len(items))
     trace().spend(max(count, 0) * len(items) / 64)
     return lists.make_list(items * count) if _is_list(sequence) else items * count

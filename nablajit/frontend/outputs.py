@@ -75,7 +75,8 @@ def store_outputs(result: Any) -> tuple[Leaf | Several, Buffer]:
     for leaf, operand in leaves:
 
         def store(at: arrays.Shape) -> None:
-            number, position = to_value(arrays.element_at(operand, at), F64), leaf.start
+            number = to_value(arrays.element_at(operand, at), F64)
+            position = leaf.start
             for index, stride in zip(at, arrays.strides_of(leaf.shape)):
                 position = plus(position, times(index, stride))  # type: ignore[assignment]
             trace().check(ops.FINITE(number), NumericalError, "the result is not finite")

@@ -71,7 +71,8 @@ def comprehension_frame(clauses: list[ast.comprehension], parent: Frame) -> Fram
 
 def capture(frame: Frame | None) -> None:
     while frame:
-        frame.captured, frame = True, frame.parent
+        frame.captured = True
+        frame = frame.parent
 
 
 def close(frame: Frame) -> None:

@@ -32,7 +32,8 @@ def run_block(block: list[ast.stmt], frame: Frame) -> None:
         expressions.at(statement, frame)
         current.tick()
         execute(statement, frame)
-        returned, skipping = current.state[frame.returned], bool(frame.loops) and current.state[frame.loops[-1][1]]
+        returned = current.state[frame.returned]
+        skipping = bool(frame.loops) and current.state[frame.loops[-1][1]]
         if returned is True or skipping is True:
             return
         rest = block[position + 1 :]
@@ -132,7 +133,7 @@ def _if(node: ast.If, frame: Frame) -> None:
 
 
 def _run_loop(node: ast.For | ast.While, frame: Frame, drive: Callable[[control.Action, control.Stop], None]) -> None:
-    """`drive` gets a function that runs the body once, and one that says whether to stop."""
+    """Trace a loop statement. `drive` gets a function that runs the body once, and one that says whether to stop."""
     current = trace()
     broke, skipping = current.cell(False), current.cell(False)
 

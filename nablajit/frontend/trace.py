@@ -92,7 +92,8 @@ class Event:
 class Trace(Builder):
     def __init__(self, reads: Reads, hints: Hints, fixed_lengths: bool, replaying: bool) -> None:
         super().__init__()
-        self.reads, self.hints = reads, hints
+        self.reads = reads
+        self.hints = hints
         self.fixed_lengths = fixed_lengths  # whether to compile in the length of every differentiated array
         self.replaying = replaying
         self.next_hints: Hints | None = None  # see `compile_in`
@@ -210,7 +211,9 @@ class Trace(Builder):
         def roll_back() -> None:
             for log, length in zip(logs, lengths):
                 del log[length:]
-            self.state, self.occurrences, self.operations = dict(saved[0]), saved[1].copy(), operations
+            self.state = dict(saved[0])
+            self.occurrences = saved[1].copy()
+            self.operations = operations
             self.regions, self.calls, self.place, self.site = saved[2:]
 
         return roll_back

@@ -92,7 +92,8 @@ def _raise_for_user(error: Exception, function: FunctionType, site: Site | None)
 def _attempt(current: Trace, function: FunctionType) -> Traced:
     reads = current.reads
     outside.wrap(reads.function)
-    source, integers = calls.source_of(function), integer_names(function)
+    source = calls.source_of(function)
+    integers = integer_names(function)
     bound: dict[str, Any] = {}
     names = [node for node in ast.walk(source.node) if isinstance(node, ast.Name) and node.id in reads.arguments.target]
     for node in sorted(names, key=lambda node: list(reads.arguments.target).index(node.id)):
@@ -107,7 +108,8 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         outputs, output = store_outputs(calls.inline(source, reads.function, None, bound))
     except Dead as dead:  # every path raises, which the run will report
         current.block += dead.check
-        outputs, output = Leaf(0, ()), Buffer(F64, OUTPUT, Space.OUTPUT, constant(1, INT))
+        outputs = Leaf(0, ())
+        output = Buffer(F64, OUTPUT, Space.OUTPUT, constant(1, INT))
     except CompileError as error:
         current.errors.append(error)
     lists.settle_capacities()

@@ -42,8 +42,11 @@ class Inspection:
         stored_bytes: int | None,
         for_target: Callable[[str, int], Inspection] | None = None,
     ) -> None:
-        self._traced, self._program, self._build = traced, program, build
-        self._stored_bytes, self._for_target = stored_bytes, for_target
+        self._traced = traced
+        self._program = program
+        self._build = build
+        self._stored_bytes = stored_bytes
+        self._for_target = for_target
         self._functions = {
             "trace": [traced.function],
             "simplify": [program.blueprint.simplified],

@@ -64,7 +64,7 @@ def _rows(listing: Listing, numbers: Mapping[tuple[str, int], int]) -> str:
 
 
 def make_page(traced: Traced, views: Mapping[str, View]) -> str:
-    """`views` has one for each target. The first is shown at the start."""
+    """The explorer's page, with a view for each target. The first is shown at the start."""
     numbers: dict[tuple[str, int], int] = {}
     python = _python_pane(traced, numbers)
     listings: dict[str, tuple[int, str]] = {}  # by text, since the targets share most stages

@@ -75,7 +75,8 @@ def _loops(build: Build) -> Iterator[dict[str, Any]]:
             if loop in spans and not active.isdisjoint([*results_of(loop), *written_buffers([loop])]):
                 strategy, reason = _strategy(spans[loop], build)
             else:
-                strategy, reason = "none", "No derivative passes through it."
+                strategy = "none"
+                reason = "No derivative passes through it."
             yield _where(loop.site) | {"strategy": strategy, "reason": reason}
 
 
@@ -83,12 +84,14 @@ def _strategy(span: Span, build: Build) -> tuple[str, str]:
     mode = build.recipe.mode
     most_cost = build.plan.draft.most_tangent_cost
     if mode != "auto":
-        strategy, reason = mode, f'mode="{mode}" asks for it.'
+        strategy = mode
+        reason = f'mode="{mode}" asks for it.'
     elif span.directions is None:
         strategy = "adjoint"
         reason = f"More than {MOST_DIRECTIONS} values enter it, or an array whose length is not compiled in."
     elif math.isinf(span.cost):
-        strategy, reason = "adjoint", "Tangents would have to pass through an array."
+        strategy = "adjoint"
+        reason = "Tangents would have to pass through an array."
     else:
         strategy = "tangent" if span.is_carried(most_cost) else "adjoint"
         reason = (

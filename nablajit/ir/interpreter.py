@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from . import ops
 from .nodes import BATCHES, F32, Block, Buffer, Constant, Function, If, Instruction, Loop, Space, Type, Value
 from .philox import LOW, draw_block, philox, round_keys
+
+Mask: TypeAlias = NDArray[np.bool_] | None  # the paths that are running. None means all.
 
 
 class PathFailed(Exception):
@@ -33,8 +35,8 @@ class Interpreter:
     """Holds a NumPy scalar for a value that all paths share, and an array for one that they do not.
 
     `arguments` gives each parameter by name: a number, the flat array of an input or of `OWN` memory, an
-    output's array of [path, element], or a sum's array of [element, batch]. A mask of None means every
-    path. With `libm`, maths goes through the C library, as compiled set-up code does.
+    output's array of [path, element], or a sum's array of [element, batch].
+    With `libm`, maths goes through the C library, as compiled set-up code does.
     """
 
     def __init__(
@@ -63,7 +65,7 @@ class Interpreter:
         with np.errstate(all="ignore"):
             self.run_block(function.body, None)
 
-    def run_block(self, block: Block, mask: Any) -> None:
+    def run_block(self, block: Block, mask: Mask) -> None:
         for statement in block:
             if isinstance(statement, Instruction):
                 self.run_instruction(statement, mask)
@@ -75,7 +77,7 @@ class Interpreter:
     def assign(self, target: Value, source: Value) -> None:
         self.values[target] = self.values[source]
 
-    def run_if(self, statement: If, mask: Any) -> None:
+    def run_if(self, statement: If, mask: Mask) -> None:
         values = self.values
         condition = values[statement.condition]
         then_mask, otherwise_mask = _narrow(mask, condition), _narrow(mask, ~condition)
@@ -90,7 +92,7 @@ class Interpreter:
         for merge in statement.merges:
             values[merge.result] = np.where(condition, values[merge.then], values[merge.otherwise])
 
-    def run_loop(self, loop: Loop, mask: Any) -> None:
+    def run_loop(self, loop: Loop, mask: Mask) -> None:
         values = self.values
         count = values[loop.count]
         longest = int(count if count.ndim == 0 else count.max() if mask is None else count[mask].max())
@@ -109,14 +111,17 @@ class Interpreter:
                 if active is mask:
                     self.assign(carried.result, carried.next)
                 else:
+                    assert active is not None  # it is narrower than the mask
                     values[carried.result] = np.where(active, values[carried.next], values[carried.result])
             if not loop.descending:
                 running = _narrow(active, values[loop.proceed])
                 if running is False:
                     break
 
-    def run_instruction(self, instruction: Instruction, mask: Any) -> None:
-        op, result, values = instruction.op, instruction.result, self.values
+    def run_instruction(self, instruction: Instruction, mask: Mask) -> None:
+        op = instruction.op
+        result = instruction.result
+        values = self.values
         operands = [values[operand] for operand in instruction.operands]
         if result is None:
             if op is not ops.CHECK:
@@ -144,7 +149,7 @@ class Interpreter:
         else:
             values[result] = self.launch_words[op]
 
-    def load(self, space: Space, mask: Any, memory: Any, index: Any) -> Any:
+    def load(self, space: Space, mask: Mask, memory: Any, index: Any) -> Any:
         if index.ndim and mask is not None:
             index = np.where(mask, index, 0)
         if space in (Space.INPUT, Space.OWN):
@@ -153,14 +158,13 @@ class Interpreter:
             return memory[index, self.batches]
         return memory[index, self.lanes] if index.ndim else memory[index]
 
-    def write(self, instruction: Instruction, mask: Any, memory: Any, index: Any, value: Any) -> None:
-        space, lanes = instruction.buffer.space, self.lanes
+    def write(self, instruction: Instruction, mask: Mask, memory: Any, index: Any, value: Any) -> None:
+        space = instruction.buffer.space
+        lanes = self.lanes
         if mask is not None:
-            lanes, index, value = (
-                lanes[mask],
-                index[mask] if index.ndim else index,
-                value[mask] if value.ndim else value,
-            )
+            lanes = lanes[mask]
+            index = index[mask] if index.ndim else index
+            value = value[mask] if value.ndim else value
         if space is Space.SUM:
             np.add.at(memory, (index, self.batches[lanes]), value.astype(np.float64))
         elif space is Space.OWN:
@@ -185,7 +189,7 @@ class Interpreter:
         return drawn.astype(type.scalar, copy=False)
 
 
-def _narrow(mask: Any, condition: Any) -> Any:
+def _narrow(mask: Mask, condition: Any) -> Any:
     """The paths of `mask` where `condition` holds: `mask` itself if that is all of them, and False if none."""
     if condition.ndim == 0:
         return mask if condition else False

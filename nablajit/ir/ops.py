@@ -68,7 +68,9 @@ COPYSIGN: Op = Op(
 
 def _remainder(a: Value, b: Value) -> Value:
     """Subtracts the divisor's multiples by powers of two, from the largest down. Every step is exact."""
-    builder, size, divisor = active_builder.get(), abs(a), abs(b)
+    builder = active_builder.get()
+    size = abs(a)
+    divisor = abs(b)
     valid = FINITE(a) & (divisor > 0)
 
     def grow(_: Value, state: list[Value]) -> tuple[list[Value], Value]:

@@ -113,7 +113,8 @@ class _Parser:
             return self.define(token, kind(Type(word)))
         type = Type(self.take())
         self.take("[")
-        length, width = self.operand(), int(self.take()) if self.accept("*") else 1
+        length = self.operand()
+        width = int(self.take()) if self.accept("*") else 1
         self.take("]")
         self.accept("*")
         role = next((each for each in Role if self.accept(each.value)), Role.PLAIN)

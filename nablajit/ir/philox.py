@@ -21,10 +21,14 @@ def round_keys(key: Sequence[int]) -> list[int]:
 
 def philox(counter: Sequence[Any], key: Sequence[int]) -> list[Any]:
     """The four words for a counter of four: Python integers, or uint64 arrays of them."""
-    (a, b, c, d), keys = counter, round_keys(key)
+    a, b, c, d = counter
+    keys = round_keys(key)
     for first, second in zip(keys[::2], keys[1::2]):
         left, right = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
-        a, b, c, d = (right >> 32) ^ b ^ first, right & LOW, (left >> 32) ^ d ^ second, left & LOW
+        a = (right >> 32) ^ b ^ first
+        b = right & LOW
+        c = (left >> 32) ^ d ^ second
+        d = left & LOW
     return [a, b, c, d]
 
 
@@ -34,6 +38,7 @@ def draw_block(kind: int, block: Any, seed: int, path: Any) -> NDArray[np.float6
     uniforms = (np.array(words, dtype=np.float64) + 0.5) / 2**32
     if kind:
         return uniforms
-    radii, angles = np.sqrt(-2 * np.log(uniforms[0::2])), 2 * np.pi * uniforms[1::2]
+    radii = np.sqrt(-2 * np.log(uniforms[0::2]))
+    angles = 2 * np.pi * uniforms[1::2]
     cosines, sines = radii * np.cos(angles), radii * np.sin(angles)
     return np.array([cosines[0], sines[0], cosines[1], sines[1]])

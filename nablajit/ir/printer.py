@@ -55,7 +55,8 @@ def _role_of(value: Value) -> str:
 
 class _Printer:
     def __init__(self, marks: Marks | None, starred: Container[object]) -> None:
-        self.marks, self.starred = marks, starred
+        self.marks = marks
+        self.starred = starred
         self.lines: list[str] = []
         self.names: dict[Value, str] = {}
         self.uses: Counter[str] = Counter()

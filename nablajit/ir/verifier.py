@@ -108,7 +108,8 @@ def _verify_instruction(instruction: Instruction, visible: set[Value]) -> None:
     if not valid:
         raise InvalidIR(f"{op.name} takes {op.signature}, not {values}")
     if op in _SPACES:
-        buffer, element = instruction.buffer, values[-1].type
+        buffer = instruction.buffer
+        element = values[-1].type
         _require(buffer.space in _SPACES[op], f"{op.name} cannot be used on {buffer.space.value} memory")
         # Reals are converted on their way in and out of memory that the host owns.
         converts = buffer.space is not Space.LOCAL and element.is_real and buffer.type.is_real

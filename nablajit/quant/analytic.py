@@ -21,7 +21,8 @@ def european(model: EquityModel, market: EquityMarket, strike: float, maturity: 
     """Under Black-Scholes, Merton or Heston."""
     require_setting(model, market, maturity)
     require_positive("strike", strike)
-    sign, forward = sign_of(kind), market.forward(maturity)
+    sign = sign_of(kind)
+    forward = market.forward(maturity)
     if isinstance(model, BlackScholes):
         value = _black(sign, forward, strike, model.vol * math.sqrt(maturity))
     elif isinstance(model, Merton):
@@ -68,15 +69,19 @@ def barrier(
     """Watched at all times. By reflection, a knock-out is its payout on the live side, less that of its image."""
     require_positive("strike", strike)
     require_positive("level", level)
-    deviation, sign, (side, knocks_in) = _deviation(model, market, maturity), sign_of(kind), side_of(knock)
-    forward, ratio = market.forward(maturity), level / market.spot
+    deviation = _deviation(model, market, maturity)
+    sign = sign_of(kind)
+    side, knocks_in = side_of(knock)
+    forward = market.forward(maturity)
+    ratio = level / market.spot
 
     def live_payout(forward: float) -> float:
         farther = side * max(side * strike, side * level)
         asset, cash = _digitals(side, forward, farther, deviation)
         if sign != side:  # it pays between the level and the strike
             all_asset, all_cash = _digitals(side, forward, level, deviation)
-            asset, cash = all_asset - asset, all_cash - cash
+            asset = all_asset - asset
+            cash = all_cash - cash
         return sign * (asset - strike * cash)
 
     out = 0.0
@@ -90,9 +95,11 @@ def lookback(
     model: BlackScholes, market: EquityMarket, strike: float | None, maturity: float, *, kind: str = "call"
 ) -> float:
     """Watched at all times, from today."""
-    deviation, forward = _deviation(model, market, maturity), market.forward(maturity)
+    deviation = _deviation(model, market, maturity)
+    forward = market.forward(maturity)
     if strike is None:
-        side, level = -sign_of(kind), market.spot
+        side = -sign_of(kind)
+        level = market.spot
         certain = side * (market.spot - forward)
     else:
         require_positive("strike", strike)
@@ -100,7 +107,8 @@ def lookback(
         level = side * max(side * strike, side * market.spot)
         certain = side * (level - strike)
     # What the extreme passes the level by is a European payout, and this premium.
-    moneyness, power = math.log(market.spot / level), 2 * (market.rate - market.dividend) / model.vol**2
+    moneyness = math.log(market.spot / level)
+    power = 2 * (market.rate - market.dividend) / model.vol**2
     centre = moneyness / deviation + deviation / 2
 
     def premium(power: float) -> float:
@@ -122,7 +130,10 @@ def sabr_vol(model: SABR, market: EquityMarket, strike: float, maturity: float) 
     if not isinstance(model, SABR):
         raise TypeError("this closed form needs SABR")
     require_positive("strike", strike)
-    forward, rho, nu, bend = market.forward(maturity), model.rho, model.nu, 1 - model.beta
+    forward = market.forward(maturity)
+    rho = model.rho
+    nu = model.nu
+    bend = 1 - model.beta
     moneyness = math.log(forward / strike)
     vol = model.alpha * math.pow(forward * strike, -bend / 2)
     z = nu / vol * moneyness
@@ -171,11 +182,13 @@ def _black(sign: int, forward: float, strike: float, deviation: float) -> float:
 
 def _merton(model: Merton, sign: int, forward: float, strike: float, maturity: float) -> float:
     """Black's value for each number of jumps, weighted by its chance."""
-    mean, growth = model.intensity * maturity, model.jump_mean + model.jump_vol**2 / 2
+    mean = model.intensity * maturity
+    growth = model.jump_mean + model.jump_vol**2 / 2
     likely = mean * max(math.exp(growth), 1)
     if likely > 600:  # the chance of no jump would underflow
         raise ValueError("Merton's series cannot be summed for more than 600 expected jumps")
-    chance, total = math.exp(-mean), 0.0
+    chance = math.exp(-mean)
+    total = 0.0
     for jumps in range(int(likely + 10 * math.sqrt(likely)) + 20):
         deviation = math.sqrt(model.vol**2 * maturity + jumps * model.jump_vol**2)
         given = forward * math.exp(jumps * growth - mean * math.expm1(growth))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-def is_number(thing: Any) -> bool:
+def is_number(thing: object) -> bool:
     return not isinstance(thing, (np.ndarray, list, tuple))
 
 

@@ -96,5 +96,6 @@ def volatility_draws(rho: float, z: float | None) -> tuple[float, float]:
     """Independent normals: the volatility's, and the spot's own. The spot's whole draw, `z`, is their mix by rho."""
     if z is None:
         return nabla.normal(), nabla.normal()
-    other, rest = nabla.normal(), math.sqrt(1 - rho**2)
+    other = nabla.normal()
+    rest = math.sqrt(1 - rho**2)
     return rho * z + rest * other, rest * z - rho * other

@@ -14,7 +14,9 @@ def heston_call(model: Heston, forward: float, strike: float, maturity: float) -
     """Undiscounted, by Lewis's integral, on Gauss-Legendre panels until what is left is below rounding."""
     nodes, weights = np.polynomial.legendre.leggauss(24)
     moneyness = math.log(forward / strike)
-    total, left, width = 0.0, 0.0, 0.5
+    total = 0.0
+    left = 0.0
+    width = 0.5
     for _ in range(_MOST_PANELS):
         u = left + width * (nodes + 1) / 2
         exponent = 1j * u * moneyness + _log_characteristic(model, u, maturity)

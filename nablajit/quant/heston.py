@@ -50,7 +50,7 @@ class Heston(EquityModel):
 
 
 def _euler(model: Heston, variance: float, dt: float, z: float) -> tuple[float, float, float]:
-    """With full truncation: the variance may go below 0, and counts as 0 while it is there."""
+    """An Euler step with full truncation: the variance may go below 0, and counts as 0 while it is there."""
     integral = max(variance, 0) * dt
     shock = math.sqrt(integral) * z
     following = variance + model.kappa * (model.theta * dt - integral) + model.xi * shock
@@ -64,7 +64,8 @@ def _quadratic_exponential(model: Heston, variance: float, dt: float, z: float) 
     loading = model.rho / model.xi * (1 + model.kappa * dt / 2) - model.rho**2 * dt / 4  # of the move, on the variance
     if loading * spread >= 1:
         raise ValueError("the QE scheme's spot has no mean with so long a step at this xi and rho: take more steps")
-    kept, gained = variance * (1 - reverted), model.theta * reverted
+    kept = variance * (1 - reverted)
+    gained = model.theta * reverted
     mean = kept + gained
     psi = spread * (kept + gained / 2) / mean**2
     # The regimes have the same mean and variance, so over a short step their switch adds next to nothing to the
@@ -72,7 +73,8 @@ def _quadratic_exponential(model: Heston, variance: float, dt: float, z: float) 
     is_short = spread < _SHORT_STEP * model.theta
     if (nabla.stop_gradient(psi) <= _SWITCH) if is_short else (psi <= _SWITCH):
         centre_squared = (2 - psi + math.sqrt(4 - 2 * psi)) / psi
-        centre, scale = math.sqrt(centre_squared), mean / (1 + centre_squared)
+        centre = math.sqrt(centre_squared)
+        scale = mean / (1 + centre_squared)
         following = scale * (centre + z) ** 2
         # loading * following, less the logarithm of its exponential's mean, with the large terms cancelled by hand
         tilt = 2 * loading * scale

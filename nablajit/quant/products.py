@@ -61,7 +61,9 @@ def asian(
 ) -> float:
     """A call or a put on the arithmetic or geometric average of the spot at the dates, which leave out today."""
     require_choice("average", average, ("arithmetic", "geometric"))
-    state, between, total = _start(model, market, maturity), _steps_between(dates, steps), 0.0
+    state = _start(model, market, maturity)
+    between = _steps_between(dates, steps)
+    total = 0.0
     for _ in range(dates):
         state = model.advance(market, state, maturity / dates, between)
         total += state.spot if average == "arithmetic" else math.log(state.spot / market.spot)
@@ -84,17 +86,20 @@ def barrier(
 ) -> float:
     """A call or a put that knocks in or out at `level`, which is watched at the dates, or with none at all times."""
     require_positive("level", level)
-    (side, knocks_in), state = side_of(knock), _start(model, market, maturity)
+    side, knocks_in = side_of(knock)
+    state = _start(model, market, maturity)
     if dates is None:
         # Weighting by the chance of no touch between steps leaves the payoff continuous.
-        count, untouched = _bridge_steps(model, steps), float(side * (market.spot - level) > 0)
+        count = _bridge_steps(model, steps)
+        untouched = float(side * (market.spot - level) > 0)
         for _ in range(count):
             state = model.step(market, state, maturity / count)
             before, after = side * math.log(state.opening / level), side * math.log(state.spot / level)
             untouched *= -math.expm1(-2 * max(before, 0) * max(after, 0) / state.diffusion)
     else:
         # One test at the end is cheaper for the Greeks than one at each date.
-        between, nearest = _steps_between(dates, steps), math.inf
+        between = _steps_between(dates, steps)
+        nearest = math.inf
         for _ in range(dates):
             state = model.advance(market, state, maturity / dates, between)
             nearest = min(nearest, side * state.spot)
@@ -150,7 +155,9 @@ def cliquet(
     steps: int = 252,
 ) -> float:
     """Pays at maturity the sum of the returns between dates: each within the local limits, and it within the global."""
-    state, between, total = _start(model, market, maturity), _steps_between(dates, steps), 0.0
+    state = _start(model, market, maturity)
+    between = _steps_between(dates, steps)
+    total = 0.0
     for _ in range(dates):
         previous = state.spot
         state = model.advance(market, state, maturity / dates, between)
@@ -175,7 +182,8 @@ def autocallable(
     date so far. If none is, it pays 1 at maturity, or below `protection_level` the lesser of 1 and spot / strike.
     """
     require_positive("strike", strike)
-    state, between = _start(model, market, maturity), _steps_between(dates, steps)
+    state = _start(model, market, maturity)
+    between = _steps_between(dates, steps)
     for date in range(1, dates + 1):
         state = model.advance(market, state, maturity / dates, between)
         if state.spot >= call_level:
@@ -241,7 +249,10 @@ def _steps_between(dates: int, steps: int) -> int:
 
 
 def _bridge_steps(model: EquityModel, steps: int) -> int:
-    """Only under Black-Scholes is the path a Brownian bridge over a step of any length."""
+    """The steps that a barrier needs.
+
+    Only under Black-Scholes is the path a Brownian bridge over a step of any length.
+    """
     require_positive("steps", steps)
     return 1 if isinstance(model, BlackScholes) else steps
 

@@ -14,10 +14,12 @@ from ..errors import DeviceError
 from ..frontend.outputs import Leaf, Several
 from ..passes.analysis.decisions import path_decisions
 from ..runtime.engine.failure import Failure
+from ..runtime.launch import Floats
 from ..runtime.target import Device
 from .check import PYTHON, TARGETS, Check, worst
 
-_PYTHON_PATHS, _REFERENCE_PATHS = 64, 4096
+_PYTHON_PATHS = 64
+_REFERENCE_PATHS = 4096
 _TOLERANCES = {"fp64": 1e-10, "fp32": 1e-4}
 _FLIPPED = 0.25  # standard errors of a value: room for the few paths on which fp32 reverses a decision
 
@@ -59,7 +61,9 @@ def against_reference(call: Call, devices: Sequence[Device], outputs: Sequence[s
 
 def _compare_device(call: Call, expected: Estimates, device: Device, outputs: Sequence[str]) -> Iterator[Check]:
     precision = call.options["precision"] if device.fp64 else "fp32"
-    where, tolerance, rough = f"{device.id} {precision}", _TOLERANCES[precision], precision == "fp32"
+    where = f"{device.id} {precision}"
+    tolerance = _TOLERANCES[precision]
+    rough = precision == "fp32"
     other = _on_reference(call, _REFERENCE_PATHS).with_options(target=device.id, precision=precision)
     try:
         found = other.estimate()
@@ -67,7 +71,7 @@ def _compare_device(call: Call, expected: Estimates, device: Device, outputs: Se
         yield Check(TARGETS, where, "failed", note=str(other.explained(error) if isinstance(error, Failure) else error))
         return
 
-    def compare(subjects: list[str], found: Any, expected: Any, errors: Any, slack: float, note: str) -> Check:
+    def compare(subjects: list[str], found: Floats, expected: Floats, errors: Floats, slack: float, note: str) -> Check:
         errors = np.nan_to_num(errors)
         allowed = tolerance * np.maximum(abs(expected), 1) + slack * errors
         return worst(TARGETS, [f"{where}: {each}" for each in subjects], found, expected, allowed, errors, note)

@@ -130,7 +130,8 @@ def against_bumps(call: Call, sources: Sequence[Input], outputs: Sequence[str]) 
 
 
 def _bump_input(bumper: _Bumper, source: Input, outputs: Sequence[str]) -> Iterator[Check]:
-    call, name = bumper.call, dotted(source.path)
+    call = bumper.call
+    name = dotted(source.path)
     if source.parameter is None:
         yield Check(BUMPS, name, "passed", 0.0, 0.0, 0.0, note="the payoff never reads it")
         return

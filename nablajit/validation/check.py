@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-PYTHON, TARGETS, BUMPS = "python", "targets", "bumps"
+PYTHON = "python"
+TARGETS = "targets"
+BUMPS = "bumps"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,13 @@ class Check:
 
 
 def worst(
-    section: str, subjects: Sequence[str], found: Any, expected: Any, allowed: Any, error: Any, note: str = ""
+    section: str,
+    subjects: Sequence[str],
+    found: ArrayLike,
+    expected: ArrayLike,
+    allowed: ArrayLike,
+    error: ArrayLike,
+    note: str = "",
 ) -> Check:
     """The check of the number that comes nearest to failing. Each subject stands for an equal run of numbers."""
     found, expected, allowed, error = (np.ravel(each) for each in np.broadcast_arrays(found, expected, allowed, error))

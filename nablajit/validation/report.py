@@ -30,10 +30,11 @@ Rows = list[list[str]]
 
 
 class Report:
-    """`passed` is whether no check failed. It is also the report's truth value."""
+    """The checks of a validation. `passed` is whether no check failed. It is also the report's truth value."""
 
     def __init__(self, checks: list[Check], facts: dict[str, Any]) -> None:
-        self._checks, self._facts = checks, facts
+        self._checks = checks
+        self._facts = facts
         self.passed = all(check.outcome != "failed" for check in checks)
 
     def __bool__(self) -> bool:

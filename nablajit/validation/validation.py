@@ -37,7 +37,8 @@ def validate(call: Call) -> Report:
         # From here on, every input is on the host.
         call = call.with_options(target=estimates.device)
         call.parameters = on_host(call.parameters)
-        outputs, (devices, unusable) = list(_output_names(call.traced.outputs, ())), survey_targets()
+        outputs = list(_output_names(call.traced.outputs, ()))
+        devices, unusable = survey_targets()
         checks = [
             against_python(call, outputs),
             *against_reference(call, devices, outputs),
@@ -67,7 +68,7 @@ def validate(call: Call) -> Report:
 
 
 def _output_names(outputs: Leaf | Several, path: tuple[Any, ...]) -> Iterator[str]:
-    """One for each number of a path's results."""
+    """A name for each number of a path's results."""
     if isinstance(outputs, Several):
         for key, part in outputs.parts.items():
             yield from _output_names(part, (*path, f"value[{key}]" if isinstance(key, int) and not path else key))
@@ -75,6 +76,6 @@ def _output_names(outputs: Leaf | Several, path: tuple[Any, ...]) -> Iterator[st
         yield from (f"{dotted(path) or 'value'}{list(index) if index else ''}" for index in np.ndindex(outputs.shape))
 
 
-def _summary(argument: Any) -> str:
+def _summary(argument: object) -> str:
     with np.printoptions(threshold=24, linewidth=1 << 20):
         return " ".join(repr(argument).split())[:1000]

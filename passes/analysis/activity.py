@@ -22,7 +22,10 @@ def smooth_flow(block: Block) -> Flow:
 
 
 def active_values(function: Function, inputs: Collection[str]) -> set[Node]:
-    """`inputs` names the differentiated parameters. A buffer is active if any element may be."""
+    """The values that carry a derivative.
+
+    `inputs` names the differentiated parameters. A buffer is active if any element may be.
+    """
     flow = smooth_flow(function.body)
     sources: list[Value] = [parameter for parameter in function.parameters if parameter.name in inputs]
     return flow.downstream(sources) & flow.upstream(function.buffers(Space.OUTPUT))

@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any
 
 from ...ir import functions, ops
 from ...ir.dataflow import Flow, random_values
@@ -31,7 +30,7 @@ from ...ir.nodes import (
     results_of,
     walk,
 )
-from ...ir.op import match
+from ...ir.op import Op, match
 from ...ir.rewriter import Rewriter
 from ..registry import ir_pass
 from .decisions import COMPARISONS, ROUNDINGS, is_whole, path_decisions
@@ -41,7 +40,7 @@ _PRIME = 2**127 - 1
 _MOST_WORK = 60_000  # statements times decisions; past it, the rest are left to the run
 _MOST_UNKNOWNS_TRIED = 6
 
-_ARITHMETIC: dict[Any, Any] = {
+_ARITHMETIC: dict[Op, Callable[..., int]] = {
     ops.ADD: lambda a, b: a + b,
     ops.SUB: lambda a, b: a - b,
     ops.MUL: lambda a, b: a * b,
@@ -49,7 +48,7 @@ _ARITHMETIC: dict[Any, Any] = {
     ops.NOT: lambda a: 1 - a,
     ops.SELECT: lambda condition, a, b: b + condition * (a - b),
 }
-_LOGIC: dict[Any, Any] = {ops.AND: lambda a, b: a * b, ops.OR: lambda a, b: a + b - a * b}
+_LOGIC: dict[Op, Callable[..., int]] = {ops.AND: lambda a, b: a * b, ops.OR: lambda a, b: a + b - a * b}
 _ZERO_AT_ZERO = (ops.SQRT, ops.ABS, ops.COPYSIGN, functions.EXPM1, functions.LOG1P, functions.SIN, functions.TANH)
 
 
@@ -85,12 +84,16 @@ class _Unknowns(dict[Hashable, int]):
 
 class _Prover:
     def __init__(self, function: Function) -> None:
-        self.function, self.unknowns = function, _Unknowns()
-        self.flow, self.random = Flow(function.body, control=False), random_values(function)
+        self.function = function
+        self.unknowns = _Unknowns()
+        self.flow = Flow(function.body, control=False)
+        self.random = random_values(function)
         self.anywhere = _Evaluation(function, self.unknowns, {})
 
     def is_continuous(self, decision: Instruction) -> bool:
-        op, operand, whole = decision.op, decision.operands[0], self.unknowns["whole"]
+        op = decision.op
+        operand = decision.operands[0]
+        whole = self.unknowns["whole"]
         if op in COMPARISONS:
             return self.agrees(decision, None, (0, 1))
         if op not in ROUNDINGS:
@@ -114,11 +117,13 @@ class _Prover:
             return (first - (others[0] if level is None else level)) % _PRIME
 
         loops = [each for each in walk(self.function.body) if isinstance(each, Loop) and decision in walk(each.body)]
-        scope, upstream = loops[-1] if loops else None, self.flow.upstream(decision.operands)
+        scope = loops[-1] if loops else None
+        upstream = self.flow.upstream(decision.operands)
         keys = dict.fromkeys(key for value, key in reversed(self.anywhere.keys.items()) if value in upstream)
         # The boundary is found by solving for an unknown in which the distance is linear.
         for key in list(keys)[:_MOST_UNKNOWNS_TRIED]:
-            start, here = self.unknowns[key], distance(self.anywhere)
+            start = self.unknowns[key]
+            here = distance(self.anywhere)
             if slope := (distance(_Evaluation(self.function, self.unknowns, {key: start + 1})) - here) % _PRIME:
                 pinned: dict[Hashable, int] = {key: (start - here * pow(slope, -1, _PRIME)) % _PRIME}
                 sides = [
@@ -138,7 +143,8 @@ class _Evaluation:
     """Runs both arms of each branch and one trip of each loop. A buffer's number stands for all its contents."""
 
     def __init__(self, function: Function, unknowns: _Unknowns, pinned: dict[Hashable, int]) -> None:
-        self.unknowns, self.pinned = unknowns, pinned
+        self.unknowns = unknowns
+        self.pinned = pinned
         self.numbers: dict[Value, int] = {}
         self.keys: dict[Value, Hashable] = {}  # of the reals that are unknowns
         self.escapes: dict[Loop | None, list[int]] = {}
@@ -172,7 +178,8 @@ class _Evaluation:
                 self.numbers[result] = self.pinned.get(result, self.compute(statement, result)) % _PRIME
 
     def compute(self, instruction: Instruction, result: Value) -> int:
-        op, numbers = instruction.op, [self.get(operand) for operand in instruction.operands]
+        op = instruction.op
+        numbers = [self.get(operand) for operand in instruction.operands]
         if op in _ARITHMETIC or (op in _LOGIC and result.type is BOOL):
             return int((_ARITHMETIC | _LOGIC)[op](*numbers))
         if op is ops.DIV and numbers[1]:
@@ -189,7 +196,8 @@ class _Evaluation:
 
     def run_if(self, statement: If) -> None:
         buffers = self.unknowns.written_by(statement)
-        before, arms = [self.get(buffer) for buffer in buffers], []
+        before = [self.get(buffer) for buffer in buffers]
+        arms = []
         for block, taken in ((statement.then, True), (statement.otherwise, False)):
             self.numbers.update(zip(buffers, before))
             self.run(block)

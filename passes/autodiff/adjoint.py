@@ -106,8 +106,13 @@ class _Reversal:
     def __init__(
         self, tape: Tape, rule: ChainRule, active: set[Node], totals: dict[Value, Buffer], seed: Seed, number: Value
     ) -> None:
-        self.tape, self.builder, self.rule = tape, tape.builder, rule
-        self.active, self.totals, self.seed, self.number = active, totals, seed, number
+        self.tape = tape
+        self.builder = tape.builder
+        self.rule = rule
+        self.active = active
+        self.totals = totals
+        self.seed = seed
+        self.number = number
         self.adjoints: dict[Value, Value] = {}
         self.shadows: dict[Value, Buffer] = {}
         self.start = self.builder.block
@@ -160,7 +165,8 @@ class _Reversal:
         if adjoint is None:
             return
         if instruction.op is ops.LOAD:
-            buffer, index = instruction.buffer, self.tape.recall(instruction.operands[1])
+            buffer = instruction.buffer
+            index = self.tape.recall(instruction.operands[1])
             if buffer.space is Space.LOCAL:
                 self.builder.store(self.shadow(buffer), index, ops.LOAD(self.shadow(buffer), index) + adjoint)
             else:
@@ -180,7 +186,8 @@ class _Reversal:
                 self.adjoints[operand] = self.rule.accumulate(self.adjoints.get(operand), adjoint, slope)
 
     def reverse_write(self, write: Instruction) -> None:
-        buffer, index = write.buffer, self.tape.recall(write.operands[1])
+        buffer = write.buffer
+        index = self.tape.recall(write.operands[1])
         if buffer.space is Space.OUTPUT:
             self.receive(write.operands[2], self.seed(buffer, index, self.number))
             return
@@ -205,7 +212,9 @@ class _Reversal:
 
     def reverse_loop(self, loop: Loop, scope: Scope) -> None:
         assert not loop.descending
-        statements, inputs = list(loop.body), body_inputs(loop)  # before the tape adds to them
+        # Both are taken before the tape adds to them.
+        statements = list(loop.body)
+        inputs = body_inputs(loop)
         outer = self.active_scalars(inputs)
         inputs += [carried.parameter for carried in loop.carried]
         state = [carried for carried in loop.carried if {carried.parameter, carried.result} & self.active]

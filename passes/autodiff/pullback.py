@@ -19,7 +19,10 @@ _DECIDING = (ops.MIN, ops.MAX, ops.ABS, ops.FLOOR, ops.RINT, ops.COPYSIGN, ops.F
 
 @ir_pass
 def make_pullback(setup: Function, path: Function, inputs: Collection[str], outputs: int) -> Function:
-    """It reads the sums of the adjoints of set-up's outputs, and adds to those of the `inputs`."""
+    """Make the adjoint of set-up.
+
+    It reads the sums of the adjoints of set-up's outputs, and adds to those of the `inputs`.
+    """
     summed = {buffer.name for buffer in path.buffers(Space.SUM)}
     seeds = {output: derivative_buffer(output, outputs) for output in setup.buffers(Space.OUTPUT)}
     seeds = {output: seed for output, seed in seeds.items() if seed.name in summed}

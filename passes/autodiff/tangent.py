@@ -47,7 +47,10 @@ Direction: TypeAlias = tuple[Value, int]
 
 @dataclass
 class Span:
-    """`cost` is that of its tangents in multiplications, over an adjoint's. Too many directions are None."""
+    """Some statements that may carry tangents.
+
+    `cost` is that of its tangents in multiplications, over an adjoint's. Too many directions are None.
+    """
 
     start: int
     stop: int
@@ -72,7 +75,10 @@ def find_spans(function: Function, inputs: Collection[str]) -> Iterator[Span]:
 def carry_tangents(
     function: Function, inputs: Collection[str], rule: ChainRule, most_cost: float | None = None
 ) -> Function:
-    """With `most_cost`, only where the tangents take at most that many times the multiplications of an adjoint."""
+    """Make loops carry their own Jacobians.
+
+    With `most_cost`, only where the tangents take at most that many times the multiplications of an adjoint.
+    """
     rewriter = _Tangents(rule)
     done = 0
     with rewriter.activated():
@@ -152,7 +158,9 @@ class _Tangents(Folder):
         self.one = constant(1, rule.real)
 
     def visit_span(self, span: Block, directions: list[Direction], reach: defaultdict[Node, list[Direction]]) -> None:
-        self.reach, self.tangents, self.slopes = reach, {}, {}
+        self.reach = reach
+        self.tangents = {}
+        self.slopes = {}
         self.yielded = {
             value for each in walk(span) if not isinstance(each, Instruction) for value in operands_of(each)
         }
@@ -201,7 +209,8 @@ class _Tangents(Folder):
             for direction in self.reach[result]:
                 self.tangents[result, direction] = self.allocate(self.rule.real, result.length, f"d.{result.name}")
         elif instruction.op is ops.LOAD:
-            buffer, index = instruction.buffer, self.get(instruction.operands[1])
+            buffer = instruction.buffer
+            index = self.get(instruction.operands[1])
             for direction in self.reach[result]:
                 self.tangents[result, direction] = (
                     ops.LOAD(self.tangents[buffer, direction], index)
@@ -236,14 +245,17 @@ class _Tangents(Folder):
         return total or self.rule.zero
 
     def visit_write(self, write: Instruction) -> None:
-        buffer, index, value = write.buffer, self.get(write.operands[1]), write.operands[2]
+        buffer = write.buffer
+        index = self.get(write.operands[1])
+        value = write.operands[2]
         if buffer.space is Space.OUTPUT:
             self.store(buffer, index, self.linked(value))
             return
         super().visit_instruction(write)
         self.site = derivative_of(write.site, "tangent")
         for direction in self.reach[buffer]:
-            shadow, tangent = self.tangents[buffer, direction], self.tangent(value, direction)
+            shadow = self.tangents[buffer, direction]
+            tangent = self.tangent(value, direction)
             earlier = ops.LOAD(shadow, index) if write.op is ops.ADD_AT else None
             self.perform(ops.STORE, (shadow, index, add(earlier, tangent)))
 
@@ -263,7 +275,8 @@ class _Tangents(Folder):
         self.scatter(results, slots, merged[len(results) :])
 
     def visit_loop(self, loop: Loop) -> None:
-        parameters, results = [carried.parameter for carried in loop.carried], results_of(loop)
+        parameters = [carried.parameter for carried in loop.carried]
+        results = results_of(loop)
         slots = list(dict.fromkeys([*self.slots(parameters), *self.slots(results)]))
         own = len(results)
 

@@ -143,7 +143,8 @@ class Tape:
         if scope.bounded or isinstance(scope.capacity, Constant):
             return
         scope.bounded = True
-        loop, parent = scope.loop, scope.parent
+        loop = scope.loop
+        parent = scope.parent
         full = tape_full(scope.capacity.name)
         with self.builder.region() as check:
             if loop and parent and loop.proceed is TRUE and scope.start:  # once for all its trips
@@ -156,7 +157,8 @@ class Tape:
 
     def snapshot(self, buffer: Buffer, copy: Buffer, scope: Scope) -> None:
         """Give `copy`, in the reverse pass, what `buffer` held at the start of a loop's trip."""
-        builder, size = self.builder, buffer.static_size
+        builder = self.builder
+        size = buffer.static_size
         assert size is not None
         self.require_room(scope)
         store = self.allocate_tape(buffer, scope, size)

@@ -35,7 +35,10 @@ class _Stretch:
 
 @ir_pass
 def expand_draws(function: Function, prefer_ring: bool) -> Function:
-    """With `prefer_ring`, loops always use the ring: on a CPU, one copy of the generator beats several."""
+    """Replace each draw by the generator's arithmetic.
+
+    With `prefer_ring`, loops always use the ring: on a CPU, one copy of the generator beats several.
+    """
     changing = varying(function)
     stretches: list[_Stretch] = []
 
@@ -119,7 +122,8 @@ class _DrawExpander(Folder):
         if instruction.op not in ops.DRAWS or result is None:
             super().visit_instruction(instruction)
             return
-        kind, terms = ops.DRAWS.index(instruction.op), linear_terms(instruction.operands[0])
+        kind = ops.DRAWS.index(instruction.op)
+        terms = linear_terms(instruction.operands[0])
         if instruction in self.stretches:
             if result not in self.values:
                 self.read_ring(kind, self.stretches[instruction])

@@ -99,7 +99,9 @@ class _Emulator(Folder):
                 self.values[value] = next(remaining)
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op, result, operands = instruction.op, instruction.result, list(map(self.operand, instruction.operands))
+        op = instruction.op
+        result = instruction.result
+        operands = list(map(self.operand, instruction.operands))
         if not any(isinstance(each, Bits) for each in operands) and not (result and result.type is F64):
             super().visit_instruction(instruction)
         elif isinstance(result, Buffer):

@@ -12,7 +12,10 @@ from ..registry import ir_pass
 
 @ir_pass
 def expand_ops(function: Function, native: Collection[tuple[str, Type]]) -> Function:
-    """`native` lists the ops to keep although they have an expansion, by name and first operand's type."""
+    """Replace each op that has an expansion by it.
+
+    `native` lists the ops to keep although they have an expansion, by name and first operand's type.
+    """
     return _Expander(native).run(function)
 
 

@@ -41,7 +41,8 @@ class _Narrower(Folder):
         return [self.convert(value, type) for value, type in zip(values, types, strict=True)]
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        result, operands = instruction.result, self.get_all(instruction.operands)
+        result = instruction.result
+        operands = self.get_all(instruction.operands)
         if isinstance(result, Buffer):
             self.values[result] = self.allocate_like(result, self.type_of(result))
         elif result is None:

@@ -40,7 +40,8 @@ from .induction import ONE, linear_terms
 
 def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
     """The checks of integers that go the same way on every path, and statements that make them all."""
-    changing, flow = varying(function), Flow(function.body, control=True)
+    changing = varying(function)
+    flow = Flow(function.body, control=True)
     values = [*free_values(function.body), *(each.result for each in instructions(function.body))]
     rounded = flow.downstream(value for value in values if value and value.type.is_real)
     checks = {each for each in instructions(function.body) if each.op is ops.CHECK} - changing - rounded
@@ -52,7 +53,8 @@ def negative_index_fixes(function: Function) -> dict[Value, Value]:
 
     A path may use the latter instead, as its check then fails wherever the two differ.
     """
-    random, found = random_values(function), {}
+    random = random_values(function)
+    found = {}
     for block in (function.body, *(inner for statement in walk(function.body) for inner in blocks_of(statement))):
         checked = (each.operands[0] for each in block if isinstance(each, Instruction) and each.op is ops.CHECK)
         for index in (operands[0] for condition in checked if (operands := match(condition, ops.WITHIN))):
@@ -72,7 +74,8 @@ class CheckFolder(Folder):
 
     def __init__(self, made: Collection[Instruction], unfixed: Mapping[Value, Value]) -> None:
         super().__init__()
-        self.made, self.unfixed = made, unfixed
+        self.made = made
+        self.unfixed = unfixed
         self.counts: list[Value] = []  # of the enclosing loops, so positive
 
     def has_passed(self, condition: Value | None) -> bool:

@@ -51,8 +51,10 @@ class Folder(Sharer):
 
     def by_range(self, op: Op, a: Value, b: Value = FALSE) -> Operand | None:
         first, second = self.ranges.of(a), self.ranges.of(b)
-        below, at_most = first[1] < second[0], first[1] <= second[0]
-        above, at_least = first[0] > second[1], first[0] >= second[1]
+        below = first[1] < second[0]
+        at_most = first[1] <= second[0]
+        above = first[0] > second[1]
+        at_least = first[0] >= second[1]
         if op in _CHECKED:
             return True if intervals.fits(intervals.corners(_CHECKED[op], first, second)) else None
         if op is ops.WITHIN:

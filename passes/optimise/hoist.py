@@ -45,7 +45,8 @@ class _Hoister(Rewriter):
         if not moved:
             return results
         self.block.pop()
-        before, rest = Rewriter(), Omitter(moved)
+        before = Rewriter()
+        rest = Omitter(moved)
         before.block = rest.block = self.block
         before.values = rest.values
         for statement in moved:

@@ -56,7 +56,8 @@ def linear_terms(value: Value, facts: dict[Value, Value] | None = None, within: 
             merge = next(merge for merge in definition.merges if merge.result is value)
             return either(value, definition.condition, merge.then, merge.otherwise)
         if isinstance(definition, Instruction):
-            op, operands = definition.op, definition.operands
+            op = definition.op
+            operands = definition.operands
             if op is ops.ADD or op is ops.SUB:
                 return combine((1, operands[0]), (1 if op is ops.ADD else -1, operands[1]))
             if op is ops.MUL and isinstance(operands[1], Constant):
@@ -85,7 +86,8 @@ def total_of(terms: Terms) -> Value:
 def _implied(condition: Value, outcome: Value, facts: dict[Value, Value]) -> dict[Value, Value]:
     """Add to `facts` what follows from a condition's outcome."""
     facts[condition] = outcome
-    opposite, definition = FALSE if outcome is TRUE else TRUE, condition.definition
+    opposite = FALSE if outcome is TRUE else TRUE
+    definition = condition.definition
     for operand in match(condition, ops.NOT):
         _implied(operand, opposite, facts)
     for operand in match(condition, ops.AND if outcome is TRUE else ops.OR):

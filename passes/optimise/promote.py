@@ -88,7 +88,8 @@ class _Promoter(Folder):
         self.write(elements, results[len(statement.merges) :])
 
     def visit_loop(self, loop: Loop) -> None:
-        elements, own = self.written_in(loop), len(loop.carried)
+        elements = self.written_in(loop)
+        own = len(loop.carried)
 
         def trip(index: Value, state: list[Value]) -> tuple[list[Value], Value]:
             self.write(elements, state[own:])

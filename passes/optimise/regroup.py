@@ -62,7 +62,8 @@ class _Regrouper(Rounder):
         return _Sum([(constant(1, value.type), self.get(value))])
 
     def faster(self, instruction: Instruction, result: Value) -> Value | None:
-        op, operands = instruction.op, instruction.operands
+        op = instruction.op
+        operands = instruction.operands
         if op not in (ops.ADD, ops.SUB, ops.MUL):
             return None
         if literal(operands[1]) == 0:  # the zeros of a triangular matrix, and the start of a sum

@@ -20,7 +20,8 @@ from .fold import Folder
 # A value is diffuse if no one number has a positive probability. These keep an operand so, or else
 # are exact (a product with zero).
 _SPREADING = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FAST_DIV, ops.NEG, ops.FMA, functions.EXP}
-_ROOTS, _NEVER_NEGATIVE = {ops.SQRT, functions.POW}, {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
+_ROOTS = {ops.SQRT, functions.POW}
+_NEVER_NEGATIVE = {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
 
 
 @ir_pass
@@ -52,7 +53,8 @@ class Rounder(Folder):
         self.neighbours: set[object] = set()
 
     def visit_block(self, block: Block) -> None:
-        outer, self.neighbours = self.neighbours, set(block)
+        outer = self.neighbours
+        self.neighbours = set(block)
         super().visit_block(block)
         self.neighbours = outer
 
@@ -81,7 +83,8 @@ class _Relaxer(Rounder):
         self.divisions_only = divisions_only
 
     def faster(self, instruction: Instruction, result: Value) -> Value | None:
-        op, operands = instruction.op, self.get_all(instruction.operands)
+        op = instruction.op
+        operands = self.get_all(instruction.operands)
         if op is ops.DIV and self.may_round(result, result):
             shared = instruction.operands[1] not in self.random and not self.divisions_only
             return operands[0] * (1 / operands[1]) if shared else ops.FAST_DIV(*operands)

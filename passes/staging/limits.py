@@ -48,7 +48,8 @@ def enforce_limits(function: Function) -> Function:
 
 
 def _check_loops(block: Block, builder: Builder) -> None:
-    statements, block[:] = list(block), []
+    statements = list(block)
+    block[:] = []
     for statement in statements:
         if isinstance(statement, Loop):
             with builder.region(block):
@@ -72,7 +73,9 @@ class _Nest:
     """Counts the steps of an outermost loop, before it starts."""
 
     def __init__(self, outermost: Loop, builder: Builder) -> None:
-        self.inside, self.builder, self.ranges = set(walk([outermost])), builder, Intervals()
+        self.inside = set(walk([outermost]))
+        self.builder = builder
+        self.ranges = Intervals()
 
     def steps_of(self, loop: Loop, counted: bool) -> Operand:
         trips = literal(loop.count)

@@ -41,8 +41,10 @@ ROUNDS = "rows.rounds"  # in a block. A round is one path of each batch.
 BUSY = "rows.busy"  # the batches that are written out
 SLOTS = "rows.slots"  # in a cell
 BEGIN, END = "rows.begin", "rows.end"  # see `Launch`
-ORIGIN_LOW, ORIGIN_HIGH = "rows.origin_low", "rows.origin_high"
-CELLS, CELLS_LENGTH = "rows.cells", "rows.cells_length"
+ORIGIN_LOW = "rows.origin_low"
+ORIGIN_HIGH = "rows.origin_high"
+CELLS = "rows.cells"
+CELLS_LENGTH = "rows.cells_length"
 SUMMARY, SUMMARY_LENGTH = "rows.summary", "rows.summary_length"  # see `summary.py`
 
 _MOST_UNROLLED = 16  # slots of one sum, so that they can live in registers
@@ -67,7 +69,7 @@ class RowTables:
 
 @ir_pass
 def setup_for_rows(setups: Sequence[Function], tables: RowTables) -> Function:
-    """Each path of the new function runs the `setups` for one row."""
+    """Make a function in which each path runs the `setups` for one row."""
     joiner = RowRewriter(tables)
     with joiner.activated():
         row = joiner.convert(ops.PATH_LOW(), INT)
@@ -79,7 +81,10 @@ def setup_for_rows(setups: Sequence[Function], tables: RowTables) -> Function:
 
 @ir_pass
 def paths_for_rows(path: Function, pullback: Function | None, tables: RowTables, wide: Type) -> Function:
-    """`path` has its draws expanded. The `pullback`, if given, runs on each cell's sums before they are written."""
+    """Make the kernel that runs the paths of many rows.
+
+    `path` has its draws expanded. The `pullback`, if given, runs on each cell's sums before they are written.
+    """
     joiner = _CellRewriter(tables, wide)
 
     def run_cell(unit: Value, batch: Value) -> None:
@@ -99,7 +104,7 @@ def paths_for_rows(path: Function, pullback: Function | None, tables: RowTables,
 
 @ir_pass
 def pullback_for_rows(pullback: Function, tables: RowTables) -> Function:
-    """Each path of the new function runs the pullback on one batch of one row, whose blocks have been added up."""
+    """Make a function in which each path runs the pullback on one batch of one row, whose blocks have been added up."""
     joiner = _CellRewriter(tables, F64)
 
     def run_cell(row: Value, batch: Value) -> None:
@@ -207,7 +212,10 @@ class _CellRewriter(RowRewriter):
         self.path_numbers: dict[Op, Value] = {}  # of the payoff's own path
 
     def for_busy_batches(self, run: Callable[[Value, Value], None]) -> None:
-        """`run` gets the new kernel's path as a multiple of `BATCHES`, and the rest."""
+        """Append code that runs only for the batches that have paths.
+
+        `run` gets the new kernel's path as a multiple of `BATCHES`, and the rest.
+        """
 
         def arm() -> tuple[()]:
             run(unit, batch)
@@ -257,7 +265,10 @@ class _CellRewriter(RowRewriter):
     def copy_sums(
         self, sums: Iterable[Buffer], row: Value, batch: Value, copy: Callable[[Buffer, Value, Value], None]
     ) -> None:
-        """`copy` gets a sum's local buffer, an index into that, and the same slot's place in `CELLS`."""
+        """Append a copy of every slot between some sums and a cell.
+
+        `copy` gets a sum's local buffer, an index into that, and the same slot's place in `CELLS`.
+        """
         self.stand_in_for(None)
         start = self.cell_start(row, batch)
         for old in sums:

@@ -17,14 +17,17 @@ from .rows import BLOCKS, BUSY, ROWS, StageBuilder
 LINES = "summary.lines"
 FIRST_ROWS = "summary.first_rows"  # for each line
 ROW_COUNTS = "summary.row_counts"  # for each line
-WEIGHTS, WEIGHTS_LENGTH = "summary.weights", "summary.weights_length"
+WEIGHTS = "summary.weights"
+WEIGHTS_LENGTH = "summary.weights_length"
 WEIGHT_STARTS = "summary.weight_starts"  # for each line, in `WEIGHTS`
 KEPT = "summary.kept"  # the slots that are summarised, which come first in a cell
 GREEK_SLOTS = "summary.greek_slots"  # which come first of those. A contrast leaves the others at 0.
 SHARES = "summary.shares"  # for each batch, its share of the paths
 VARIANCE_WEIGHTS = "summary.variance_weights"  # for each batch, relative to the largest
 # A Greek by an array takes consecutive slots for each output.
-ARRAYS, ARRAY_STARTS, ARRAY_SIZES = "summary.arrays", "summary.array_starts", "summary.array_sizes"
+ARRAYS = "summary.arrays"
+ARRAY_STARTS = "summary.array_starts"
+ARRAY_SIZES = "summary.array_sizes"
 
 # The summary is [line, slot, field], and then [row, array, part].
 TOTAL, ERROR, CARRIERS, FIELDS = range(4)
@@ -86,7 +89,7 @@ class _Summariser(StageBuilder):
 
 @ir_pass
 def add_blocks(real: Type, on_gpu: bool) -> Function:
-    """Each path adds up one slot of one batch of one row over the blocks, into the first."""
+    """Make a kernel in which each path adds up one slot of one batch of one row over the blocks, into the first."""
     stage = _Summariser(real, on_gpu)
 
     def add_slot(place: Value) -> None:
@@ -101,7 +104,7 @@ def add_blocks(real: Type, on_gpu: bool) -> Function:
 
 @ir_pass
 def summarise_slots(real: Type, on_gpu: bool) -> Function:
-    """Each path gives the fields of one slot of one line."""
+    """Make a kernel in which each path gives the fields of one slot of one line."""
     stage = _Summariser(real, on_gpu)
 
     def summarise(thread: Value) -> None:
@@ -148,7 +151,10 @@ def summarise_slots(real: Type, on_gpu: bool) -> Function:
 
 @ir_pass
 def summarise_arrays(real: Type, on_gpu: bool) -> Function:
-    """Each path adds up, over some batches, the square of a batch's share of the whole variance of one array."""
+    """Make the kernel that counts the carriers of arrays.
+
+    Each path adds up, over some batches, the square of a batch's share of the whole variance of one array.
+    """
     stage = _Summariser(real, on_gpu)
 
     def summarise(thread: Value) -> None:

@@ -7,7 +7,10 @@ from ...ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Type, co
 from ...ir.rewriter import Rewriter
 from ..registry import ir_pass
 
-SHIFT, VALUES, SQUARES, COUNT = "total.shift", "total.values", "total.squares", "total.count"
+SHIFT = "total.shift"
+VALUES = "total.values"
+SQUARES = "total.squares"
+COUNT = "total.count"
 
 
 @ir_pass
@@ -29,7 +32,8 @@ def sum_outputs(function: Function, wide: Type = F64) -> Function:
 class _Summer(Rewriter):
     def __init__(self, output: Buffer, wide: Type) -> None:
         super().__init__()
-        self.output, self.wide = output, wide
+        self.output = output
+        self.wide = wide
         self.shift = Buffer(F64, SHIFT, Space.INPUT, output.length)
         self.sums = Buffer(F64, VALUES, Space.SUM, output.length)
         self.squares = Buffer(F64, SQUARES, Space.SUM, output.length)

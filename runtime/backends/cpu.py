@@ -27,7 +27,8 @@ from .native import NativeFunction, assembly, host_cpu, llvm_version
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # of work for each thread. A shorter run stays on the calling thread.
-_REPORT_SECONDS, _STOP_SECONDS = 0.1, 0.5
+_REPORT_SECONDS = 0.1
+_STOP_SECONDS = 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _SCRATCH_BYTES = 1 << 32  # of all threads together
 _MOST_THREADS = 1024
@@ -55,7 +56,8 @@ def _runs_batches(function: Function) -> bool:
 
 
 class CpuJit(Target):
-    name, language = "cpu-jit", "llvm"
+    name = "cpu-jit"
+    language = "llvm"
 
     def devices(self) -> list[Device]:
         return [Device("cpu-jit:0", self.name, host_cpu()[0], "cpu", llvm_version(), True)]
@@ -92,7 +94,7 @@ class CpuJit(Target):
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork."""
+    """The thread pool of one process. A forked child needs its own, since threads do not survive a fork."""
     return ThreadPoolExecutor(_MOST_THREADS, "nablajit")
 
 
@@ -117,7 +119,8 @@ class _Scratch:
 
 class _Runner:
     def __init__(self, kernel: Kernel, function: NativeFunction) -> None:
-        self.kernel, self.function = kernel, function
+        self.kernel = kernel
+        self.function = function
         self.seconds_per_path = 0.0 if kernel.lanes == 1 else float("inf")
         self.row_size = kernel.function.output_size
         self.spare: list[_Scratch] = []
@@ -130,7 +133,8 @@ class _Runner:
             size = BATCHES * (1 + launch.end // (BATCHES * _MOST_THREADS))
             self.run_wave(launch, launch.sums, 0, launch.end, size, -(-launch.end // size))
             return
-        size, wave = launch.block_size, max(1, _WAVE_BYTES // max(launch.sums.nbytes, 1))
+        size = launch.block_size
+        wave = max(1, _WAVE_BYTES // max(launch.sums.nbytes, 1))
         wave = min(wave, -(-launch.end // size))
         sums = np.empty((wave, *launch.sums.shape))
         for start in range(0, launch.end, wave * size):
@@ -205,7 +209,7 @@ def _report(launch: Launch, fields: array[int], positions: range, tasks: int, th
 def _in_pool(
     work: Callable[[], _Report], threads: int, fields: array[int], report: Callable[[], None] | None
 ) -> _Report:
-    """Even one thread runs in the pool, which leaves the caller's free to see a Ctrl-C."""
+    """Run `work` on some threads. Even one thread runs in the pool, which leaves the caller's free to see a Ctrl-C."""
     futures = [_pool(os.getpid()).submit(work) for _ in range(threads)]
     try:
         while report and wait(futures, _REPORT_SECONDS).not_done:

@@ -34,7 +34,9 @@ class CupyTarget(GpuTarget):
 
     def __init__(self, name: str, vendor: str, install: str) -> None:
         super().__init__()
-        self.name, self.vendor, self.install = name, vendor, install
+        self.name = name
+        self.vendor = vendor
+        self.install = install
 
     def dialect(self, options: KernelOptions) -> Dialect:
         return cuda_dialect(options.strict)
@@ -71,7 +73,9 @@ class _CupyDriver(Driver):
     def __init__(self, cupy: Any, name: str, device: int) -> None:
         super().__init__()
         cuda = cupy.cuda
-        self.cupy, self.name, self.number = cupy, name, device
+        self.cupy = cupy
+        self.name = name
+        self.number = device
         self.errors = (
             cuda.runtime.CUDARuntimeError,
             cuda.driver.CUDADriverError,
@@ -116,7 +120,8 @@ class _CupyDriver(Driver):
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         cuda = self.cupy.cuda
         for address, size, inputs in zip(program[2], (8, 4), buffers):
-            count, kind = min(inputs.nbytes, size * FIXED_INPUTS), cuda.runtime.memcpyDeviceToDevice
+            count = min(inputs.nbytes, size * FIXED_INPUTS)
+            kind = cuda.runtime.memcpyDeviceToDevice
             cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
         program[0]((groups,), (THREADS,), (*buffers, *scalars.words))
 

@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,10 @@ from ..launch import Floats
 from ..target import require_own_process
 
 _AMPLE_SCRATCH_BYTES = 1 << 27
+
+# Each API has classes of its own for these, which only its driver looks into.
+DeviceBuffer: TypeAlias = Any
+DeviceProgram: TypeAlias = Any
 
 
 class Scalars(NamedTuple):
@@ -56,7 +60,7 @@ class Driver(ABC):
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.kept: tuple[int, Any] = (-1, None)
+        self.kept: tuple[int, DeviceBuffer] = (-1, None)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -70,32 +74,34 @@ class Driver(ABC):
                 raise DeviceError(f"{self.name} failed: {type(error).__name__}: {error}") from error
 
     @abstractmethod
-    def allocate(self, size: int) -> Any: ...
+    def allocate(self, size: int) -> DeviceBuffer: ...
 
     @abstractmethod
-    def clear(self, buffer: Any) -> None: ...
+    def clear(self, buffer: DeviceBuffer) -> None: ...
 
     @abstractmethod
-    def write(self, buffer: Any, offset: int, data: NDArray[Any]) -> None: ...
+    def write(self, buffer: DeviceBuffer, offset: int, data: NDArray[Any]) -> None: ...
 
     @abstractmethod
-    def read(self, buffer: Any, into: NDArray[Any]) -> None: ...
+    def read(self, buffer: DeviceBuffer, into: NDArray[Any]) -> None: ...
 
     @abstractmethod
-    def copy(self, source: Any, target: Any, offset: int, size: int) -> None: ...
+    def copy(self, source: DeviceBuffer, target: DeviceBuffer, offset: int, size: int) -> None: ...
 
     @abstractmethod
-    def compile(self, kernel: Kernel, strict: bool) -> Any: ...
+    def compile(self, kernel: Kernel, strict: bool) -> DeviceProgram: ...
 
     @abstractmethod
-    def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
+    def run_tiles(self, program: DeviceProgram, groups: int, buffers: Sequence[DeviceBuffer], scalars: Scalars) -> None:
         """Run every tile, with scratch memory for `groups` work-groups at a time."""
 
-    def most_groups(self, program: Any, group_bytes: int) -> int:
-        """For one dispatch. The more there are, the less its last few matter."""
+    def most_groups(self, program: DeviceProgram, group_bytes: int) -> int:
+        """The most work-groups for one dispatch. The more there are, the less its last few matter."""
         return min(max(self.groups_in_flight, _AMPLE_SCRATCH_BYTES // max(group_bytes, 1)), 65535)
 
-    def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type, layers: range) -> None:
+    def add_rows(
+        self, program: DeviceProgram, rows: DeviceBuffer, tiles: int, sums: Any, wide: Type, layers: range
+    ) -> None:
         """Add each tile's row to the sums of its batch, in order. `layers` are those that start a block."""
         numbers = self.fetch(rows, tiles * sums.shape[1], wide).reshape(-1, BATCHES, sums.shape[1])
         closed, current = sums.transpose(0, 2, 1).copy()
@@ -108,13 +114,13 @@ class Driver(ABC):
         sums[:] = closed.T, current.T
 
     def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
-        """For `add_rows`. It lies on the device if NumPy's functions can work there."""
+        """An array for `add_rows`. It lies on the device if NumPy's functions can work there."""
         return np.zeros(shape)
 
     def to_host(self, array: Any) -> Floats:
         return np.asarray(array)
 
-    def buffer(self, size: int) -> Any:
+    def buffer(self, size: int) -> DeviceBuffer:
         if size > self.largest_buffer:
             raise DeviceError(
                 f"{self.name} allows buffers of {self.largest_buffer >> 20} MB, and this call needs {size >> 20} MB."
@@ -122,24 +128,24 @@ class Driver(ABC):
             )
         return self.allocate(max(size, 16))  # no API allows an empty one
 
-    def scratch(self, size: int) -> Any:
+    def scratch(self, size: int) -> DeviceBuffer:
         """The largest so far is kept, since allocating it can take far longer than the launch that uses it."""
         if size > self.kept[0]:
             self.kept = -1, None  # frees it first
             self.kept = size, self.buffer(size)
         return self.kept[1]
 
-    def zeros(self, size: int) -> Any:
+    def zeros(self, size: int) -> DeviceBuffer:
         buffer = self.buffer(size)
         self.clear(buffer)
         return buffer
 
-    def upload(self, data: NDArray[Any]) -> Any:
+    def upload(self, data: NDArray[Any]) -> DeviceBuffer:
         buffer = self.buffer(data.nbytes)
         self.write(buffer, 0, data)
         return buffer
 
-    def fetch(self, buffer: Any, count: int, type: Type) -> NDArray[Any]:
+    def fetch(self, buffer: DeviceBuffer, count: int, type: Type) -> NDArray[Any]:
         numbers = np.empty(count, type.scalar)
         if count:
             self.read(buffer, numbers)

@@ -28,7 +28,8 @@ _SLOW_SECONDS = 2
 
 
 class Reference(Target):
-    name, language = "cpu", "ir"
+    name = "cpu"
+    language = "ir"
 
     @property
     def host(self) -> Target:

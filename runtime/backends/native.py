@@ -54,7 +54,8 @@ def _linker() -> Any:
 
 def _parse(source: str) -> Any:
     module = _llvm().parse_assembly(source, _llvm().create_context())
-    module.triple, module.data_layout = _llvm().get_process_triple(), str(_machine(2).target_data)
+    module.triple = _llvm().get_process_triple()
+    module.data_layout = str(_machine(2).target_data)
     module.verify()
     return module
 

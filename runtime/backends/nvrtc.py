@@ -13,7 +13,7 @@ INSTALL = 'Install nablajit with its "cuda" extra: pip install ".[cuda]" in its 
 
 
 def compile_cuda(source: str, architecture: str, strict: bool) -> bytes:
-    """`architecture` is a compute capability, such as "90"."""
+    """Compile CUDA-C for an `architecture`, which is a compute capability such as "90"."""
     options = _options(architecture, strict)
     return cached(lambda: _compile(source, options, "CUBIN")[0], source, options, _nvrtc().nvrtcVersion()[1:])
 

@@ -25,7 +25,8 @@ _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL dri
 
 
 class OpenCl(GpuTarget):
-    name, language = "opencl", "c"
+    name = "opencl"
+    language = "c"
 
     def dialect(self, options: KernelOptions) -> Dialect:
         return cuda_dialect(options.strict)
@@ -79,8 +80,12 @@ class OpenCl(GpuTarget):
 class _OpenClDriver(Driver):
     def __init__(self, opencl: Any, name: str, device: Any) -> None:
         super().__init__()
-        self.opencl, self.name, self.device, self.errors = opencl, name, device, (opencl.Error,)
-        self.largest_buffer, self.memory = device.max_mem_alloc_size, device.global_mem_size
+        self.opencl = opencl
+        self.name = name
+        self.device = device
+        self.errors = (opencl.Error,)
+        self.largest_buffer = device.max_mem_alloc_size
+        self.memory = device.global_mem_size
         self.groups_in_flight = 16 * device.max_compute_units
         if device.type & self.opencl.device_type.CPU:
             self.most_rounds = 1  # or a tile would take seconds
@@ -116,7 +121,8 @@ class _OpenClDriver(Driver):
         return [self.opencl.Kernel(program, name) for name in ("run_paths", "add_threads")]
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
-        rows, scratch = buffers[3], buffers[5]
+        rows = buffers[3]
+        scratch = buffers[5]
         for count, piece in scalars.pieces(groups):
             program[0].set_args(*buffers, *piece.words)
             program[1].set_args(

@@ -14,12 +14,13 @@ from ...ir.nodes import BATCHES, F32, F64, INT, Type
 from ...ir.philox import LOW, round_keys
 from ...targets.layout import Kernel
 from ..launch import Inputs, Launch
-from .driver import Driver, Scalars, as_type
+from .driver import DeviceBuffer, Driver, Scalars, as_type
 
 _LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
 _MOST_ROW_BYTES = 1 << 28
 _MOST_POSITIONS = 1 << 31
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 1 << 23, 1 << 32  # the first is the most that a layer of tiles holds
+_SMALLEST_BLOCK = 1 << 23  # the most that a layer of tiles holds
+_LARGEST_BLOCK = 1 << 32
 NO_FAILURE = 0xFFFFFFFF
 
 
@@ -37,7 +38,8 @@ class _Tiling(NamedTuple):
 
 class Runner:
     def __init__(self, driver: Driver, kernel: Kernel, strict: bool) -> None:
-        self.driver, self.kernel = driver, kernel
+        self.driver = driver
+        self.kernel = kernel
         self.row_size = kernel.function.output_size
         self.most_rounds = min(32 if kernel.has_loops else 256, driver.most_rounds)
         with driver.in_use():
@@ -47,12 +49,13 @@ class Runner:
         with self.driver.in_use():
             self.run(launch)
 
-    def send_inputs(self, inputs: Inputs, type: Type) -> Any:
+    def send_inputs(self, inputs: Inputs, type: Type) -> DeviceBuffer:
         """Resident arrays are copied on the device, and only the rest comes from the host."""
         driver = self.driver
         if type not in self.kernel.input_types:
             return driver.buffer(0)
-        buffer, start = driver.buffer(inputs.numbers.size * type.size), 0
+        buffer = driver.buffer(inputs.numbers.size * type.size)
+        start = 0
         for offset, array in sorted(inputs.residents.items()):
             if offset > start:
                 driver.write(buffer, start * type.size, as_type(inputs.numbers[start:offset], type))
@@ -63,17 +66,21 @@ class Runner:
         return buffer
 
     def run(self, launch: Launch) -> None:
-        driver, wide, tiling = self.driver, self.kernel.wide, self.tiling(launch)
+        driver = self.driver
+        wide = self.kernel.wide
+        tiling = self.tiling(launch)
         inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
         if launch.device_outputs:
             own = launch.device_outputs.buffer
         else:
             own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
-        start, layers = 0, -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
+        start = 0
+        layers = -(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES)
         sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
         run_range = partial(self.run_range, launch, tiling, inputs, own, sums)
         while start < launch.end:
-            started, layers = time.perf_counter(), min(layers, tiling.most_layers)
+            started = time.perf_counter()
+            layers = min(layers, tiling.most_layers)
             end = min(launch.end, start + layers * tiling.layer)
             position, _ = run_range(start, max(launch.begin, start), end)
             if position != NO_FAILURE:
@@ -81,7 +88,8 @@ class Runner:
                 _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
                 raise PathFailed(self.kernel.checks[check], launch.origin + position)
             launch.report(end)
-            start, layers = end, max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
+            start = end
+            layers = max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
         if launch.sums.size:
             with np.errstate(all="ignore"):
                 launch.sums[:] = driver.to_host(sums).sum(axis=0)
@@ -89,7 +97,10 @@ class Runner:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
 
     def tiling(self, launch: Launch) -> _Tiling:
-        driver, kernel, slots, size = self.driver, self.kernel, len(launch.sums), self.kernel.wide.size
+        driver = self.driver
+        kernel = self.kernel
+        slots = len(launch.sums)
+        size = self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
         threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
         rounds = 1 if self.row_size else min(1 << max(launch.whole // threads - 1, 0).bit_length(), self.most_rounds)
@@ -103,14 +114,26 @@ class Runner:
         return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
 
     def run_range(
-        self, launch: Launch, tiling: _Tiling, inputs: list[Any], own: Any, sums: Any, start: int, begin: int, end: int
+        self,
+        launch: Launch,
+        tiling: _Tiling,
+        inputs: list[DeviceBuffer],
+        own: DeviceBuffer,
+        sums: Any,
+        start: int,
+        begin: int,
+        end: int,
     ) -> tuple[int, int]:
         """Run the positions from `begin` to `end`, and return what `finish_range` does."""
-        driver, slots, wide = self.driver, len(launch.sums), self.kernel.wide
+        driver = self.driver
+        slots = len(launch.sums)
+        wide = self.kernel.wide
         tiles = -(-(end - start) // tiling.layer) * BATCHES
         busy = min(tiles, end - start)  # a short run has fewer paths than there are batches
-        groups, origin = min(busy, tiling.most_groups), launch.origin + start
-        rows, report = driver.zeros(tiles * slots * wide.size), np.array([NO_FAILURE] * 3 + [0], np.uint32)
+        groups = min(busy, tiling.most_groups)
+        origin = launch.origin + start
+        rows = driver.zeros(tiles * slots * wide.size)
+        report = np.array([NO_FAILURE] * 3 + [0], np.uint32)
         outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
         buffers = [*inputs, rows, outputs, driver.scratch(groups * tiling.group_bytes), driver.upload(report)]
         keys = round_keys((launch.seed & LOW, launch.seed >> 32))
@@ -129,9 +152,10 @@ class Runner:
             driver.add_rows(self.program, rows, tiles, sums, wide, starts)
         return self.finish_range(launch, buffers, begin, end)
 
-    def finish_range(self, launch: Launch, buffers: list[Any], begin: int, end: int) -> tuple[int, int]:
+    def finish_range(self, launch: Launch, buffers: list[DeviceBuffer], begin: int, end: int) -> tuple[int, int]:
         """Wait for a range. Return the lowest failing position that it saw, and the check of some failing path."""
-        driver, report = self.driver, np.empty(4, np.uint32)
+        driver = self.driver
+        report = np.empty(4, np.uint32)
         driver.read(buffers[-1], report)
         if report[2] != NO_FAILURE:
             raise DeviceError(
@@ -141,6 +165,7 @@ class Runner:
         if report[0] == NO_FAILURE and report[3] != end - begin:
             raise DeviceError(f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error.")
         if self.row_size:
-            first, count = (begin - launch.begin) * self.row_size, (end - begin) * self.row_size
+            first = (begin - launch.begin) * self.row_size
+            count = (end - begin) * self.row_size
             launch.outputs[first : first + count] = driver.fetch(buffers[4], count, self.kernel.wide)
         return int(report[0]), int(report[1])

@@ -20,7 +20,8 @@ _VERSION = 1 << 22 | 1 << 12  # 1.1
 
 
 class Vulkan(GpuTarget):
-    name, language = "vulkan", "glsl"
+    name = "vulkan"
+    language = "glsl"
 
     def dialect(self, options: KernelOptions) -> Dialect:
         return glsl_dialect(options.strict, self.trusts_hardware(options))
@@ -44,13 +45,12 @@ class Vulkan(GpuTarget):
         return sorted(usable, key=lambda each: order.get(facts(each).deviceType, 1))
 
     def devices(self) -> list[Device]:
-        vk, found = import_driver("vulkan", self.name, _INSTALL), []
+        vk = import_driver("vulkan", self.name, _INSTALL)
+        found = []
         find_glslang()
         for number, handle in enumerate(self.handles):
-            facts, fp64 = (
-                vk.vkGetPhysicalDeviceProperties(handle),
-                bool(vk.vkGetPhysicalDeviceFeatures(handle).shaderFloat64),
-            )
+            facts = vk.vkGetPhysicalDeviceProperties(handle)
+            fp64 = bool(vk.vkGetPhysicalDeviceFeatures(handle).shaderFloat64)
             kind = "cpu" if facts.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU else "gpu"
             driver = f"Vulkan 1.{facts.apiVersion >> 12 & 0x3FF}, driver {facts.driverVersion:#x}"
             found.append(Device(f"vulkan:{number}", self.name, facts.deviceName, kind, driver, fp64))

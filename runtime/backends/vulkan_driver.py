@@ -37,8 +37,11 @@ class _Owned:
 class VulkanDriver(Driver):
     def __init__(self, vk: Any, name: str, handle: Any) -> None:
         super().__init__()
-        self.vk, self.name, self.errors = vk, name, (vk.VkError, vk.VkException)
-        facts, self.heaps = vk.vkGetPhysicalDeviceProperties(handle), vk.vkGetPhysicalDeviceMemoryProperties(handle)
+        self.vk = vk
+        self.name = name
+        self.errors = (vk.VkError, vk.VkException)
+        facts = vk.vkGetPhysicalDeviceProperties(handle)
+        self.heaps = vk.vkGetPhysicalDeviceMemoryProperties(handle)
         self.largest_buffer = min(
             facts.limits.maxStorageBufferRange, 1 << 30
         )  # the allocation that every device allows
@@ -60,7 +63,8 @@ class VulkanDriver(Driver):
             self.mapped = np.frombuffer(vk.vkMapMemory(self.device, memory, 0, _STAGING_BYTES, 0), np.uint8)
 
     def open_device(self, handle: Any) -> None:
-        vk, family = self.vk, compute_family(self.vk, handle)
+        vk = self.vk
+        family = compute_family(self.vk, handle)
         features = vk.VkPhysicalDeviceFeatures(shaderFloat64=vk.vkGetPhysicalDeviceFeatures(handle).shaderFloat64)
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=family, queueCount=1, pQueuePriorities=[1.0])
         self.device = vk.vkCreateDevice(
@@ -77,8 +81,10 @@ class VulkanDriver(Driver):
         self.commands = self.allocated_commands[0]
 
     def create_layouts(self) -> None:
-        vk, device = self.vk, self.device
-        kind, stage = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        vk = self.vk
+        device = self.device
+        kind = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+        stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
         bindings = [vk.VkDescriptorSetLayoutBinding(i, kind, 1, stage) for i in range(BINDINGS)]
         layouts = [vk.vkCreateDescriptorSetLayout(device, vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings), None)]
         pushed = [vk.VkPushConstantRange(stage, 0, _PUSHED_BYTES)]
@@ -99,7 +105,8 @@ class VulkanDriver(Driver):
         raise DeviceError(f"{self.name} has no suitable kind of memory")
 
     def create_buffer(self, size: int, *preferences: int) -> tuple[Any, Any]:
-        vk, device = self.vk, self.device
+        vk = self.vk
+        device = self.device
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
             | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
@@ -182,7 +189,9 @@ class VulkanDriver(Driver):
         self.transfer(source.handle, 0, target.handle, offset, size)
 
     def compile(self, kernel: Kernel, strict: bool) -> _Owned:
-        vk, device, code = self.vk, self.device, compile_glsl(kernel.source)
+        vk = self.vk
+        device = self.device
+        code = compile_glsl(kernel.source)
         module = vk.vkCreateShaderModule(device, vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code), None)
         try:
             stage = vk.VkPipelineShaderStageCreateInfo(
@@ -195,7 +204,8 @@ class VulkanDriver(Driver):
         return _Owned(pipeline, lambda: vk.vkDestroyPipeline(device, pipeline, None))
 
     def run_tiles(self, program: _Owned, groups: int, buffers: Sequence[_Owned], scalars: Scalars) -> None:
-        vk, point = self.vk, self.vk.VK_PIPELINE_BIND_POINT_COMPUTE
+        vk = self.vk
+        point = self.vk.VK_PIPELINE_BIND_POINT_COMPUTE
         # Consecutive bindings of one kind can be written as one array.
         ranges = [vk.VkDescriptorBufferInfo(each.handle, 0, 2**64 - 1) for each in buffers]
         update = vk.VkWriteDescriptorSet(
@@ -210,10 +220,8 @@ class VulkanDriver(Driver):
                 vk.vkCmdBindPipeline(commands, point, program.handle)
                 vk.vkCmdBindDescriptorSets(commands, point, self.layout, 0, 1, self.sets, 0, None)
                 for adding in (False, True):
-                    pushed, stage = (
-                        vk.ffi.new("uint32_t[]", [*piece.words.tolist(), adding]),
-                        vk.VK_SHADER_STAGE_COMPUTE_BIT,
-                    )
+                    pushed = vk.ffi.new("uint32_t[]", [*piece.words.tolist(), adding])
+                    stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
                     vk.vkCmdPushConstants(commands, self.layout, stage, 0, _PUSHED_BYTES, pushed)
                     vk.vkCmdDispatch(commands, count, 1, 1)
                     self.make_writes_visible()

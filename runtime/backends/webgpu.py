@@ -25,7 +25,8 @@ _LIMITS = ("max-buffer-size", "max-storage-buffer-binding-size")
 
 
 class WebGpu(GpuTarget):
-    name, language = "wgpu", "wgsl"
+    name = "wgpu"
+    language = "wgsl"
 
     def dialect(self, options: KernelOptions) -> Dialect:
         return wgsl_dialect(options.strict, self.trusts_hardware(options))
@@ -65,11 +66,9 @@ class WebGpu(GpuTarget):
 class _WebGpuDriver(Driver):
     def __init__(self, wgpu: Any, name: str, adapter: Any) -> None:
         super().__init__()
-        self.name, self.errors, self.usage = (
-            name,
-            (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError),
-            wgpu.BufferUsage,
-        )
+        self.name = name
+        self.errors = (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError)
+        self.usage = wgpu.BufferUsage
         limits = {limit: adapter.limits[limit] for limit in _LIMITS}
         self.largest_buffer = min(*limits.values(), 2**31 - 4)
         self.memory = min(8 * self.largest_buffer, 1 << 32)  # WebGPU does not tell

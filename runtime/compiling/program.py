@@ -18,7 +18,7 @@ _executable_of = attrgetter("executable")
 
 
 class Program:
-    """It has a build for each variant of its recipe that a run has turned out to need."""
+    """A recipe for one device, with a build for each variant of it that a run has turned out to need."""
 
     def __init__(self, blueprint: Blueprint, recipe: Recipe, target: Target, device: int) -> None:
         self.blueprint = blueprint

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...errors import NablaError, NotANumberInput, NumericalError, amend
 from ...ir import ops
-from ...ir.interpreter import Interpreter, PathFailed
+from ...ir.interpreter import Interpreter, Mask, PathFailed
 from ...ir.nodes import Buffer, Function, Instruction, Space, Value
 from ...ir.site import Site, describe
 from ...passes.plan import Each
@@ -25,7 +25,10 @@ _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "fast_div": "/", "po
 
 
 def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int], object]) -> BaseException:
-    """`labels` gives the user's name for each parameter, and `replay` runs one of the row's paths as plain Python."""
+    """Turn a failure into the exception that the user sees.
+
+    `labels` gives the user's name for each parameter, and `replay` runs one of the row's paths as plain Python.
+    """
     if isinstance(failure, Refusal):
         error: BaseException = failure.error
     else:
@@ -37,9 +40,11 @@ def explain(failure: Failure, labels: Mapping[str, str], replay: Callable[[int],
 
 
 def _failed_check(failure: CheckFailure, labels: Mapping[str, str], replay: Callable[[int], object]) -> BaseException:
-    check, path = failure.error.check, failure.path
+    check = failure.error.check
+    path = failure.path
     assert check.fault
-    kind, message = check.fault.exception, check.fault.message
+    kind = check.fault.exception
+    message = check.fault.message
     if kind is NumericalError:
         return _numerical(failure, labels)
     error: BaseException | None = None
@@ -59,11 +64,13 @@ def _failed_check(failure: CheckFailure, labels: Mapping[str, str], replay: Call
 
 
 def _numerical(failure: CheckFailure, labels: Mapping[str, str]) -> NumericalError:
-    check, path = failure.error.check, failure.path
+    check = failure.error.check
+    path = failure.path
     assert check.fault
     problem = check.fault.message[0].upper() + check.fault.message[1:]
     problem += "" if path is None else f" on path {path}"
-    origin, site = _find_origin(failure), check.site
+    origin = _find_origin(failure)
+    site = check.site
     advice = "" if path is None else f"To step through it as plain Python, call .replay(..., path={path})."
     if "Greek" in problem:
         advice = "Annotate an input that is always whole as `int`, or leave inputs out with greeks=[...]."
@@ -71,15 +78,17 @@ def _numerical(failure: CheckFailure, labels: Mapping[str, str]) -> NumericalErr
         message = f"{problem}, because the input `{labels.get(origin, origin)}` is or holds a NaN or an infinity"
         return NotANumberInput(describe(message, site), path)
     if origin:
-        problem, site = f"{problem}, because {origin[0]}", origin[1] or site
+        problem = f"{problem}, because {origin[0]}"
+        site = origin[1] or site
     return NumericalError(describe(problem, site, advice), path)
 
 
 def _find_origin(failure: CheckFailure) -> Origin | None:
-    build, launch = failure.build, failure.launch
+    build = failure.build
+    launch = failure.launch
     assert launch
     inputs = Inputs(build.layout, failure.arguments)  # with any resident array
-    origins: dict[Any, Origin] = {}
+    origins: dict[Hashable, Origin] = {}
     sums = launch.sums.copy()
     outputs = np.zeros(inputs.sizes[Space.OUTPUT]) if build.recipe.sampling else launch.outputs
     setup = build.part_for(Each.ROW).find_function()
@@ -100,7 +109,7 @@ def _find_origin(failure: CheckFailure) -> Origin | None:
 class _Watcher(Interpreter):
     """Runs one path, and follows each NaN and infinity from where it first appears."""
 
-    def __init__(self, arguments: Mapping[str, Any], seed: int, path: int, origins: dict[Any, Origin]) -> None:
+    def __init__(self, arguments: Mapping[str, Any], seed: int, path: int, origins: dict[Hashable, Origin]) -> None:
         super().__init__(arguments, seed, path, 1)
         self.origins = origins  # by value, or by buffer and index; set-up's outputs by name and index
 
@@ -113,7 +122,7 @@ class _Watcher(Interpreter):
     def number(self, value: Value) -> Any:
         return np.ravel(self.values[value])[0].item()
 
-    def note(self, key: Any, origin: Origin | None) -> None:
+    def note(self, key: Hashable, origin: Origin | None) -> None:
         if origin:
             self.origins[key] = origin
         else:
@@ -123,13 +132,15 @@ class _Watcher(Interpreter):
         super().assign(target, source)
         self.note(target, self.origins.get(source))
 
-    def place(self, instruction: Instruction) -> tuple[Any, int]:
+    def place(self, instruction: Instruction) -> tuple[Buffer | str, int]:
         buffer = instruction.buffer
         return buffer if buffer.space is Space.LOCAL else buffer.name, self.number(instruction.operands[1])
 
-    def run_instruction(self, instruction: Instruction, mask: Any) -> None:
+    def run_instruction(self, instruction: Instruction, mask: Mask) -> None:
         super().run_instruction(instruction, mask)
-        op, result, operands = instruction.op, instruction.result, instruction.operands
+        op = instruction.op
+        result = instruction.result
+        operands = instruction.operands
         if op in (ops.STORE, ops.REMEMBER):
             number = self.number(operands[2])
             written = None if math.isfinite(number) else (f"a constant is {number}", instruction.site)
@@ -151,7 +162,8 @@ class _Watcher(Interpreter):
             self.note(result, inherited or (self.describe(instruction, result) if result.type.is_real else None))
 
     def describe(self, instruction: Instruction, result: Value) -> Origin:
-        name, numbers = instruction.op.name, [f"{self.number(operand):.6g}" for operand in instruction.operands]
+        name = instruction.op.name
+        numbers = [f"{self.number(operand):.6g}" for operand in instruction.operands]
         if name in ("select", "convert"):
             return f"a value became {self.number(result)} in {result.type.value}", instruction.site
         if name == "fma":

@@ -48,7 +48,7 @@ class Refusal(Failure):
 
 @contextmanager
 def refusing_row(row: int) -> Iterator[None]:
-    """For work on one row that may raise an error for the user."""
+    """Blame one row for any error of the user's that the work on it raises."""
     try:
         yield
     except (NablaError, ValueError) as error:
@@ -59,7 +59,7 @@ def refusing_row(row: int) -> Iterator[None]:
 
 @contextmanager
 def standing_for(rows: Rows, note: str = "") -> Iterator[None]:
-    """For a run on behalf of another, in which each row stands for one of `rows`."""
+    """Renumber the failure of a run made on behalf of another, in which each row stands for one of `rows`."""
     try:
         yield
     except Failure as failure:

@@ -159,7 +159,8 @@ class _Chunk:
 
     def stage_paths(self) -> list[int]:
         """The paths of the kernel of each stage after set-up, in whole rounds."""
-        rows, blocks = len(self.rows), self.blocks
+        rows = len(self.rows)
+        blocks = self.blocks
         paths = {
             Each.PATH: rows * blocks.count * BATCHES,
             Each.SUM: rows * blocks.busy * self.cell_slots if blocks.count > 1 else 0,
@@ -170,7 +171,9 @@ class _Chunk:
         return [-(-paths[part.each] // BATCHES) * BATCHES for part in self.build.parts[1:]]
 
     def task(self) -> Task:
-        build, request, blocks = self.build, self.request, self.blocks
+        build = self.build
+        request = self.request
+        blocks = self.blocks
         rows = len(self.rows)
         origin_low, origin_high = np.array([request.first_path - blocks.begin], "<u8").view("<i4")
         arguments = {
@@ -231,7 +234,9 @@ class _Chunk:
     @np.errstate(all="ignore")
     def sums(self, numbers: Floats) -> Sums:
         """Read what the last stage has written."""
-        rows, paths, begin = len(self.rows), self.request.paths, self.blocks.begin
+        rows = len(self.rows)
+        paths = self.request.paths
+        begin = self.blocks.begin
         if self.build.recipe.sampling:
             sums = Sums(self.slots, paths, begin, np.zeros((rows, 0)), None, numbers.reshape(rows, -1))
             sums.errors = sums.means

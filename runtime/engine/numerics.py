@@ -46,7 +46,8 @@ class Numerics(Monitor):
 
     def is_plainly_sound(self, sums: Sums) -> bool:
         """Whether one row surely passes, from its `few_means`."""
-        means, slots = sums.few_means, sums.slots.sums
+        means = sums.few_means
+        slots = sums.slots.sums
         if (
             sums.shift is not None
             or sums.outputs.size

@@ -26,7 +26,7 @@ _MOST_SUM_BYTES = 1 << 30
 
 
 class OneRowLauncher(Launcher):
-    """The sums that it yields keep their batches."""
+    """Launches each row by itself. The sums that it yields keep their batches."""
 
     def adapt(self, build: Build, table: Table) -> Build:
         return build
@@ -61,7 +61,8 @@ class OneRowLauncher(Launcher):
         progress = request.progress and partial(_report, request.progress, done, len(rows))
         arguments = {**table.row(row), **build.capacities}
         inputs = Inputs(build.layout, arguments, build.outline.host_reads)
-        slots, outputs = inputs.sizes[Space.SUM], inputs.sizes[Space.OUTPUT]
+        slots = inputs.sizes[Space.SUM]
+        outputs = inputs.sizes[Space.OUTPUT]
         if slots * BATCHES * 8 > _MOST_SUM_BYTES:
             raise ValueError(
                 f"This call asks for {slots:,} Greeks, and their standard errors have room for "

@@ -42,7 +42,7 @@ class Outcome:
 
 
 def run(program: Program, request: Request) -> Outcome:
-    """If any row fails, this raises the `Failure` of the first."""
+    """Run every row of a request. If any fails, raise the `Failure` of the first."""
     if program.recipe.sampling and (size := request.paths * program.blueprint.outputs) > _MOST_SAMPLES:
         raise ValueError(
             f".sample() returns up to {_MOST_SAMPLES:,} numbers, and this asks for {size:,}."
@@ -105,7 +105,8 @@ class _RetryLoop:
                 finished = set(self.launched)
                 waiting = self.recover(failure, [row for row in waiting if row not in finished])
             if not waiting:
-                launched, self.launched = self.launched, []
+                launched = self.launched
+                self.launched = []
                 waiting = self.review(launched)
         if self.failure:
             self.raise_failure(self.failure)
@@ -129,7 +130,9 @@ class _RetryLoop:
 
     def recover(self, failure: CheckFailure, waiting: list[int]) -> Rows:
         """Mend what made a check fail, or else narrow the run to what may fail before it. Return the rows to launch."""
-        check, build, launch = failure.error.check, failure.build, failure.launch
+        check = failure.error.check
+        build = failure.build
+        launch = failure.launch
         assert check.fault
         if check.fault.capacity:
             build.grow(check, failure.arguments)
@@ -138,7 +141,8 @@ class _RetryLoop:
         elif failure.each is Each.BATCH and self.failure and self.failure.row == failure.row:
             return ()  # no earlier path fails
         elif failure.each is Each.BATCH and launch and not np.isfinite(launch.sums).all() and self.numerics.guard():
-            waiting, self.launched = [*self.launched, *waiting], []
+            waiting = [*self.launched, *waiting]
+            self.launched = []
         elif self.request.table.rows > 1:
             return self.fail(failure, waiting)
         else:

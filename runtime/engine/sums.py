@@ -187,7 +187,8 @@ class Sums:
         """Sums whose values are the derivatives of these in one direction, so that they combine with bumps."""
         assert self.batches is not None
         name = derivative_name(parameter)
-        rows, outputs = len(self.means), self.slots.outputs
+        rows = len(self.means)
+        outputs = self.slots.outputs
         batches = np.zeros((rows, outputs, BATCHES))
         if name in self.slots.sums:
             batches = direction.ravel() @ self.batches[:, self.slots.sums[name]].reshape(rows, outputs, -1, BATCHES)

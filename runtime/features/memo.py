@@ -27,7 +27,8 @@ class Memo(Generic[Result]):
         digest = hashlib.sha256()
         for each in own.values():
             digest.update(repr(np.shape(each)).encode() + np.asarray(each, np.float64).tobytes())
-        key, known = digest.digest(), self.known
+        key = digest.digest()
+        known = self.known
         if key not in known:  # another thread sees the old dict or the new one, whole
             self.known = known = dict([*list(known.items())[1 - _KEPT :], (key, self.function(own))])
         return known[key]

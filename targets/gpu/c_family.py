@@ -95,7 +95,8 @@ class _Body(Storage):
     ) -> None:
         super().__init__(function, layout, dialect, real, wide, atomics)
         self.checks: list[Instruction] = []
-        self.indent, self.marks = "", Marks("//")
+        self.indent = ""
+        self.marks = Marks("//")
         self.varying = varying(function)
         # What a path reads first from a fixed place in the inputs, its thread can read once.
         early = [each for each in function.body if isinstance(each, Instruction) and _reads_fixed_input(each)]
@@ -146,7 +147,9 @@ class _Body(Storage):
         self.add("}")
 
     def emit_loop(self, loop: Loop) -> None:
-        index, count, variable = self.name(loop.index), self.name(loop.count), self.dialect.variable
+        index = self.name(loop.index)
+        count = self.name(loop.count)
+        variable = self.dialect.variable
         for carried in loop.carried:
             self.declare(variable, carried.result, self.name(carried.initial))
         if loop.descending:
@@ -165,13 +168,15 @@ class _Body(Storage):
         self.add("}")
 
     def emit_instruction(self, instruction: Instruction) -> None:
-        op, result = instruction.op, instruction.result
+        op = instruction.op
+        result = instruction.result
         operands = [self.name(operand) for operand in instruction.operands]
         if op is ops.CHECK:
             self.add(f"if (!{operands[0]}) {{ {self.dialect.fail.format(number=len(self.checks))} }}")
             self.checks.append(instruction)
         elif result is None:
-            buffer, (name, index, value) = instruction.buffer, operands
+            buffer = instruction.buffer
+            name, index, value = operands
             if buffer in self.scatters:
                 together = (
                     self.atomics
@@ -187,7 +192,8 @@ class _Body(Storage):
             self.declare(self.dialect.constant, result, self.expression(instruction, result.type, operands))
 
     def expression(self, instruction: Instruction, type: Type, operands: list[str]) -> str:
-        op, spellings = instruction.op, self.dialect.spellings
+        op = instruction.op
+        spellings = self.dialect.spellings
         if op is ops.CONVERT:
             return self.cast(operands[0], type)
         if op is ops.LOAD:

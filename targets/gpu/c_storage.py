@@ -42,7 +42,11 @@ class Storage:
     def __init__(
         self, function: Function, layout: Layout, dialect: Dialect, real: Type, wide: Type, atomics: bool
     ) -> None:
-        self.layout, self.dialect, self.real, self.wide, self.atomics = layout, dialect, real, wide, atomics
+        self.layout = layout
+        self.dialect = dialect
+        self.real = real
+        self.wide = wide
+        self.atomics = atomics
         self.names: dict[Value, str] = {}
         self.literals: dict[str, int] = {}
         self.scratch: list[tuple[Buffer, int]] = []
@@ -101,7 +105,9 @@ class Storage:
         return f"inputs_i32[{position}] != 0" if type is BOOL else f"inputs_{type.value}[{position}]"
 
     def declare_parameter(self, parameter: Value) -> None:
-        place, name, constant = self.layout.places[parameter.name], self.name(parameter), self.dialect.constant
+        place = self.layout.places[parameter.name]
+        name = self.name(parameter)
+        constant = self.dialect.constant
         if not isinstance(parameter, Buffer):
             self.prologue.append(
                 self.declaration(constant, parameter.type, name, self.input(place.position, parameter.type))
@@ -125,7 +131,8 @@ class Storage:
         return self.real if buffer.space is Space.SUM and buffer.role is Role.DERIVATIVE else self.wide
 
     def declare_memory(self, buffer: Buffer, lines: list[str], form: str, private: bool) -> None:
-        name, type = self.name(buffer), self.element_type(buffer)
+        name = self.name(buffer)
+        type = self.element_type(buffer)
         if private:
             self.private.add(buffer)
             lines.append(self.declaration(form, type, name, buffer.static_size))

@@ -28,7 +28,9 @@ COMMON: Spellings = {
 
 @dataclass(frozen=True)
 class Dialect:
-    """`spellings` maps an op's name, or its name and its last operand's type, to a format of its operands.
+    """How one of the C-like languages writes things.
+
+    `spellings` maps an op's name, or its name and its last operand's type, to a format of its operands.
 
     The other formats take `type`, `name`, `value` and the like by name.
     """

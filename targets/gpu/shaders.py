@@ -11,7 +11,7 @@ from .dialect import COMMON, Dialect, Spellings
 
 
 def _for_reals(*types: Type) -> Spellings:
-    """Each frame defines these functions."""
+    """The spellings of the ops on reals for which each shader's frame defines a function."""
     unary = {name: name for name in ("abs", "floor", "power_of_two", "exponent", "mantissa", "finite")}
     unary |= {"sqrt": "square_root", "rint": "nearest_whole"}
     binary = {"copysign": "with_sign", "div": "divide", "ordered": "ordered", "ne": "differ", "eq": "!differ"}

@@ -50,7 +50,8 @@ class Control(Values, ABC):
 
     def emit_arm(self, statement: If, taken: bool, mask: Mask, others: list[Registers] | None) -> list[Registers]:
         """Run an arm unless none of its paths is running, and merge what it yields with `others`, if given."""
-        block, condition = statement.then if taken else statement.otherwise, self.names[statement.condition]
+        block = statement.then if taken else statement.otherwise
+        condition = self.names[statement.condition]
         kinds = [self.vector.types[merge.result.type] for merge in statement.merges]
 
         def merged() -> list[Registers]:
@@ -61,12 +62,15 @@ class Control(Values, ABC):
         if not block:
             return merged()
         running = self.narrow(mask, condition if taken else self.invert(condition))
-        start, end, before = self.fresh("%some"), self.fresh("%endsome"), self.label
+        start = self.fresh("%some")
+        end = self.fresh("%endsome")
+        before = self.label
         self.add(f"br i1 {self.any(running)}, label {start}, label {end}")
         self.start_block(start)
         self.emit_block(block, running)
         self.mark(statement.site)
-        results, last = merged(), self.label
+        results = merged()
+        last = self.label
         self.add(f"br label {end}")
         self.start_block(end)
         skipped = others or [["zeroinitializer"] * self.registers] * len(kinds)
@@ -90,7 +94,8 @@ class Control(Values, ABC):
 
     def emit_loop(self, loop: Loop, mask: Mask) -> None:
         vector = self.vector
-        uneven, stops_apart = loop.count in self.varying, loop.proceed in self.varying
+        uneven = loop.count in self.varying
+        stops_apart = loop.proceed in self.varying
         on_leaving = stops_apart and not uneven
         head, end = self.fresh("%loop"), self.fresh("%endloop")
         longest = self.longest(loop.count, mask)
@@ -98,22 +103,26 @@ class Control(Values, ABC):
         self.add(f"br i1 {self.assign(f'icmp sgt i32 {longest}, 0')}, label {head}, label {end}")
         before = self.label
         self.start_block(head)
-        phis, pending = self.gap(), []
+        phis = self.gap()
+        pending = []
 
         def carry(packing: Packing, type: Type, initial: Registers) -> tuple[Registers, Registers]:
             """The names at the top of a trip, and a list to fill with their next values."""
-            names, following = [self.fresh() for _ in initial], list[str]()
+            names = [self.fresh() for _ in initial]
+            following = list[str]()
             pending.append((packing.types[type], names, initial, following))
             return names, following
 
         index, next_index = carry(self.scalar, INT, [start])
         self.define(loop.index, index)
-        active, still_running = mask, None
+        active = mask
+        still_running = None
         if stops_apart:
             active, still_running = carry(vector, BOOL, mask or [vector.constant(BOOL, True)] * self.registers)
         states = []
         for carried in loop.carried:
-            packing, type = self.packing_of(carried.parameter), carried.parameter.type
+            packing = self.packing_of(carried.parameter)
+            type = carried.parameter.type
             state = kept = carry(packing, type, self.get(carried.initial, packing))
             self.define(carried.parameter, state[0])
             if (on_leaving or packing is not self.packing_of(carried.result)) and carried.result in self.used:

@@ -61,7 +61,8 @@ def _frame() -> Template:
 def emit_llvm(function: Function, layout: Layout, vectors: Vectors) -> Kernel:
     emitter = _Emitter(function, vectors)
     emitter.memory = Memory(emitter, function, layout)
-    prologue, emitter.lines = emitter.lines, []
+    prologue = emitter.lines
+    emitter.lines = []
     emitter.start_paths()
     emitter.emit_block(function.body, None)
     emitter.mark(None)
@@ -97,12 +98,14 @@ class _Emitter(Control):
     def start_paths(self) -> None:
         """Number the lanes. One that lies outside the launch repeats the nearest that does not."""
         self.label = "%paths"
-        vector, ints = self.vector, self.vector.types[INT]
+        vector = self.vector
+        ints = self.vector.types[INT]
         first, last, low = (self.spread(name, INT) for name in ("%first_lane", "%last_lane", "%path_low"))
         self.words[ops.PATH_HIGH] = [self.spread("%path_high", WORD)] * self.registers
         self.words[ops.PATH_LOW] = []
         for register in range(self.registers):
-            numbers, lane = self.lane_numbers(register), f"%lane{register}"
+            numbers = self.lane_numbers(register)
+            lane = f"%lane{register}"
             clamped = vector.intrinsic("smin", "i32", vector.intrinsic("smax", "i32", numbers, first), last)
             self.add(f"{lane} = freeze {ints} {clamped}")
             valid = vector.to_mask(self.assign(f"icmp eq {ints} {lane}, {numbers}"))
@@ -144,7 +147,8 @@ class _Emitter(Control):
                 self.names[result] += [self.vector.apply(instruction.op, type, result.type, each) for each in columns]
 
     def emit_instruction(self, instruction: Instruction, mask: Mask) -> None:
-        op, result = instruction.op, instruction.result
+        op = instruction.op
+        result = instruction.result
         if op is ops.CHECK:
             self.emit_check(instruction, mask)
         elif result is None:
@@ -154,7 +158,8 @@ class _Emitter(Control):
         elif op in self.words:
             self.define(result, self.words[op])
         elif op is not ops.ALLOCATE:
-            packing, type = self.packing_of(result), instruction.operands[-1].type
+            packing = self.packing_of(result)
+            type = instruction.operands[-1].type
             columns = zip(*(self.get(operand, packing) for operand in instruction.operands))
             names = [packing.apply(op, type, result.type, operands) for operands in columns]
             self.define(result, self.in_step(type, names) if op is ops.FMA else names)

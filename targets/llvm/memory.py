@@ -13,7 +13,9 @@ _ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%o
 class Memory:
     def __init__(self, values: Values, function: Function, layout: Layout) -> None:
         """Emits the loads of the scalar parameters, and the address of every buffer."""
-        self.values, self.assign, self.vector = values, values.assign, values.vector
+        self.values = values
+        self.assign = values.assign
+        self.vector = values.vector
         self.addresses: dict[Value, str] = {}
         self.scratch: list[tuple[Buffer, int]] = []
         self.output_size = function.output_size
@@ -65,13 +67,17 @@ class Memory:
 
     def places(self, buffer: Buffer, index: Value, mask: Mask) -> tuple[Registers, bool]:
         """For each register its address, or a vector of addresses if the lanes are scattered."""
-        values, element, ints = self.values, self.element(buffer), self.vector.types[INT]
+        values = self.values
+        element = self.element(buffer)
+        ints = self.vector.types[INT]
         if self.has_lanes(buffer) and index not in values.varying:
-            row, lanes = self.scalar_address(buffer, index), self.vector.lanes
+            row = self.scalar_address(buffer, index)
+            lanes = self.vector.lanes
             return [
                 self.assign(f"getelementptr {element}, ptr {row}, i64 {k * lanes}") for k in range(values.registers)
             ], False
-        base, addresses = self.addresses[buffer], []
+        base = self.addresses[buffer]
+        addresses = []
         if buffer.space is Space.OUTPUT:
             base = self.assign(f"getelementptr [{self.output_size} x double], ptr {base}, i64 %row")
         indexes = values.blend(mask, ints, values.get(index, self.vector), ["zeroinitializer"] * values.registers)
@@ -86,7 +92,8 @@ class Memory:
         return addresses, True
 
     def read(self, element: str, address: str, scattered: bool, marks: str = "") -> str:
-        kind, vector = self.vector.of(element), self.vector
+        kind = self.vector.of(element)
+        vector = self.vector
         if not scattered:
             return self.assign(f"load {marks}{kind}, ptr {address}, align 1")
         name = f"llvm.masked.gather.{vector.suffix(element)}.{vector.suffix('p0')}"
@@ -94,7 +101,8 @@ class Memory:
         return self.values.call(kind, name, *arguments)
 
     def write(self, element: str, address: str, scattered: bool, value: str, flags: str = "splat (i1 true)") -> None:
-        kind, vector = self.vector.of(element), self.vector
+        kind = self.vector.of(element)
+        vector = self.vector
         if not scattered:
             self.values.add(f"store {kind} {value}, ptr {address}, align 1")
             return
@@ -102,9 +110,12 @@ class Memory:
         self.values.call("void", name, (kind, value), (vector.of("ptr"), address), ("i32", "1"), (vector.flags, flags))
 
     def load(self, instruction: Instruction, mask: Mask) -> Registers:
-        buffer, index, result = instruction.buffer, instruction.operands[1], instruction.result
+        buffer = instruction.buffer
+        index = instruction.operands[1]
+        result = instruction.result
         assert result
-        packing, element = self.values.packing_of(result), self.element(buffer)
+        packing = self.values.packing_of(result)
+        element = self.element(buffer)
         if packing.lanes:
             addresses, scattered = self.places(buffer, index, mask)
             loaded = [self.read(element, address, scattered) for address in addresses]
@@ -118,9 +129,13 @@ class Memory:
         ]
 
     def store(self, instruction: Instruction, mask: Mask) -> None:
-        values, buffer, (_, index, value) = self.values, instruction.buffer, instruction.operands
+        values = self.values
+        buffer = instruction.buffer
+        _, index, value = instruction.operands
         packing = values.packing_of(buffer) if buffer.space is Space.LOCAL else self.vector
-        element, adding, new = self.element(buffer), instruction.op is ops.ADD_AT, values.get(value, packing)
+        element = self.element(buffer)
+        adding = instruction.op is ops.ADD_AT
+        new = values.get(value, packing)
         kind = packing.of(element)
         if buffer.space is not Space.LOCAL:
             new = [packing.convert(each, value.type, F64) for each in new]

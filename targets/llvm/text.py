@@ -77,8 +77,10 @@ class Packing:
     """
 
     def __init__(self, writer: Writer, lanes: int = 0, mask: str = "i1") -> None:
-        self.writer, self.assign = writer, writer.assign
-        self.lanes, self.mask = lanes, mask
+        self.writer = writer
+        self.assign = writer.assign
+        self.lanes = lanes
+        self.mask = mask
         self.elements = {**_SCALARS, BOOL: mask, WORD: "i64"} if lanes else _SCALARS
         self.types = {type: self.of(element) for type, element in self.elements.items()}
         self.flags = self.of("i1")
@@ -121,8 +123,10 @@ class Packing:
         return self.assign(f"and {self.types[WORD]} {word}, splat (i64 4294967295)") if self.lanes else word
 
     def apply(self, op: Op, type: Type, result: Type, operands: Sequence[str]) -> str:
-        """`type` is that of the last operand."""
-        name, kind, listed = op.name, self.types[type], ", ".join(operands)
+        """Append an op's instructions, and return its result. `type` is that of the last operand."""
+        name = op.name
+        kind = self.types[type]
+        listed = ", ".join(operands)
         if name == "select":
             return self.select(operands[0], kind, *operands[1:])
         if name == "convert":
@@ -145,7 +149,7 @@ class Packing:
         return self.apply_to_bits(name, type, operands[0])
 
     def call_library(self, name: str, element: str, operands: Sequence[str]) -> str:
-        """Only set-up does, which has one lane at most."""
+        """Append a call to the C library. Only set-up makes one, and it has one lane at most."""
         assert self.lanes <= 1
         if self.lanes:
             operands = [self.assign(f"extractelement {self.of(element)} {each}, i32 0") for each in operands]
@@ -157,7 +161,8 @@ class Packing:
         )
 
     def apply_whole(self, name: str, type: Type, operands: Sequence[str]) -> str:
-        kind, element = self.types[type], self.elements[type]
+        kind = self.types[type]
+        element = self.elements[type]
         if type is WORD and name in ("mul", "mul_high", "quotient", "shift_right"):
             operands = list(map(self.clean, operands))
         a, b = operands[0], operands[-1]
@@ -184,7 +189,8 @@ class Packing:
 
     def apply_to_bits(self, name: str, type: Type, x: str) -> str:
         element, fraction, bias = _FORMATS[type]
-        real, whole = self.types[type], self.of(element)
+        real = self.types[type]
+        whole = self.of(element)
 
         def step(instruction: str, value: str, number: int) -> str:
             return self.assign(f"{instruction} {whole} {value}, {self.spread(element, number)}")

@@ -32,8 +32,10 @@ class Values(Writer):
     def __init__(self, varying: set[Node], vectors: Vectors) -> None:
         super().__init__()
         self.varying = varying
-        self.registers, self.register_class = vectors.registers, vectors.register_class
-        self.real, self.width = vectors.real, vectors.lanes * vectors.registers
+        self.registers = vectors.registers
+        self.register_class = vectors.register_class
+        self.real = vectors.real
+        self.width = vectors.lanes * vectors.registers
         self.scalar, self.vector = Packing(self), Packing(self, vectors.lanes, vectors.mask)
         self.label = "%entry"
         self.names: dict[Value, Registers] = {}
@@ -66,7 +68,8 @@ class Values(Writer):
         if not packing.lanes or value in self.varying:
             return self.names[value]
         if value not in self.spreads:
-            lines, self.lines = self.lines, self.spread_at[value]
+            lines = self.lines
+            self.lines = self.spread_at[value]
             self.spreads[value] = self.spread(self.names[value][0], value.type)
             self.lines = lines
         return [self.spreads[value]] * self.registers
@@ -75,7 +78,8 @@ class Values(Writer):
         return self.get(value, self.scalar)[0]
 
     def spread(self, name: str, type: Type) -> str:
-        element, kind = self.vector.elements[type], self.vector.types[type]
+        element = self.vector.elements[type]
+        kind = self.vector.types[type]
         if element != self.scalar.elements[type]:
             name = self.assign(f"{'zext' if type is WORD else 'sext'} {self.scalar.elements[type]} {name} to {element}")
         first = self.assign(f"insertelement {kind} poison, {element} {name}, i32 0")
@@ -93,7 +97,8 @@ class Values(Writer):
         if len(names) == 1 or not self.register_class or type is not self.real:
             return names
         kind = self.vector.types[type]
-        both, count = "{" + ", ".join([kind] * len(names)) + "}", len(names)
+        both = "{" + ", ".join([kind] * len(names)) + "}"
+        count = len(names)
         constraints = ",".join([*[f"={self.register_class}"] * count, *map(str, range(count))])
         tied = self.assign(
             f'call {both} asm "", "{constraints}"({", ".join(f"{kind} {name}" for name in names)}) readnone nounwind'

@@ -88,7 +88,9 @@ def poisson(mean: Any) -> int:
     if mean < 0:
         raise ValueError("the mean of nabla.poisson is negative")
     # Terms go by their logarithm, as the first ones underflow when the mean is large.
-    draw, count, log_term = uniform(), 0, -mean
+    draw = uniform()
+    count = 0
+    log_term = -mean
     total = math.exp(log_term)
     while draw > total:
         count += 1

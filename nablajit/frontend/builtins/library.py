@@ -32,17 +32,20 @@ def running_minimum(line: Any) -> None:
 
 
 def variance(line: Any, ddof: Any) -> Any:
-    mean, total = np.mean(line), 0.0
+    mean = np.mean(line)
+    total = 0.0
     for x in line:
         total += (x - mean) ** 2
     return total / max(len(line) - ddof, 0)
 
 
 def position_of_best(line: Any, sign: int) -> int:
-    best, position = sign * line[0], 0
+    best = sign * line[0]
+    position = 0
     for i in range(len(line)):
         if sign * line[i] > best:
-            best, position = sign * line[i], i
+            best = sign * line[i]
+            position = i
     return position
 
 
@@ -90,7 +93,9 @@ def sort_many(line: Any) -> None:
         top *= 2
     bit = top
     while bit > 0:
-        limit, wanted, distance = top, 0, bit
+        limit = top
+        wanted = 0
+        distance = bit
         while distance > 0:
             for i in range(len(line) - distance):
                 if i & bit == wanted:
@@ -144,7 +149,8 @@ def require_sorted(grid: Any) -> None:
 
 def count_below(grid: Any, x: Any, or_equal: bool) -> int:
     """A binary search that makes the same number of steps for every x."""
-    low, size = 0, len(grid) + 1
+    low = 0
+    size = len(grid) + 1
     while size > 1:
         half = size // 2
         probe = grid[low + half - 1]

@@ -143,7 +143,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 @register(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    model, filling = arrays.as_operand(a), math_functions.number(fill_value)
+    model = arrays.as_operand(a)
+    filling = math_functions.number(fill_value)
     return arrays.build(arrays.shape_of(model), lambda _: filling, _type(dtype, arrays.element_type(model)))
 
 
@@ -295,7 +296,8 @@ def reshape(a: Any, *shape: Any) -> Array:
         fail(ValueError, f"cannot reshape an array of size {math.prod(old)} into shape {tuple(new)}")
     if len(old) > 1 or array.strides != (1,):
         # Whether NumPy makes a view depends on its memory order, so a payoff that could tell is refused.
-        original, array = array, arrays.copy(replace(array, shape=tuple(old)))
+        original = array
+        array = arrays.copy(replace(array, shape=tuple(old)))
         aliasing.link(original.buffer, array.buffer, replaces=0)
     return replace(array, shape=tuple(new), strides=arrays.strides_of(tuple(new)))
 

@@ -100,6 +100,8 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 
 @register("nablajit:interp2")
 def _interp2(x: Any, y: Any, xs: Any, ys: Any, table: Any) -> Any:
-    rows, columns, values = to_vector(xs), to_vector(ys), to_array(table)
+    rows = to_vector(xs)
+    columns = to_vector(ys)
+    values = to_array(table)
     calls.call_library(library.require_table, rows, columns, values)
     return elementwise(lambda a, b: calls.call_library(library.interpolate_table, a, b, rows, columns, values), x, y)

@@ -76,7 +76,7 @@ def along(routine: Callable[..., Any], a: Any, axis: Any) -> Any:
 
 
 def in_place_along(routine: Callable[..., Any], array: Array, axis: Any) -> None:
-    """Each line is changed in memory, so a plain loop can run the routine."""
+    """Run a routine that changes a vector in place on each line of an array along one axis."""
     moved = arrays.move_axis_last(array, arrays.axis_number(axis, len(array.shape)))
     arrays.for_each(moved.shape[:-1], lambda at: calls.call_library(routine, arrays.tail(moved, at)))
 

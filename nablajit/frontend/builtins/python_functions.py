@@ -100,10 +100,8 @@ def _extreme(op: Op, *things: Any, default: Any = _MISSING, key: Any = None) -> 
     best = current.cell(None, op.name)
 
     def consider(item: Any) -> None:
-        score, held = (
-            number(operators.present(item if key is None else calls.call(key, (item,), {}))),
-            current.state[best],
-        )
+        score = number(operators.present(item if key is None else calls.call(key, (item,), {})))
+        held = current.state[best]
 
         def against(rival: Any) -> Any:
             if key is None:
@@ -156,7 +154,8 @@ def _dict_view(mapping: Any, pick: Callable[[Any, Any], Any]) -> Iteration:
     keys = tuple(lists.record_of(mapping).fields)
 
     def item(index: Size) -> Any:
-        fields, key = lists.record_of(mapping).fields, keys[demands.known(index, "A position in a dict")]
+        fields = lists.record_of(mapping).fields
+        key = keys[demands.known(index, "A position in a dict")]
         if len(fields) != len(keys):
             refuse("This dict has gained a key since its view was made", "Make the view again.")
         return pick(key, fields[key])
@@ -165,7 +164,8 @@ def _dict_view(mapping: Any, pick: Callable[[Any, Any], Any]) -> Iteration:
 
 
 def _get_or_default(mapping: Any, key: Any, default: Any = None) -> Any:
-    fields, key = lists.record_of(mapping).fields, indexing.dict_key(key)
+    fields = lists.record_of(mapping).fields
+    key = indexing.dict_key(key)
     return fields[key] if key in fields else default  # noqa: SIM401  (an input's `in` records a guard)
 
 
@@ -233,7 +233,8 @@ def make_range(first: Any, second: Any = None, step: Any = 1, /) -> Iteration:
 
 @register(enumerate)
 def _enumerate(things: Any, start: Any = 0) -> Any:
-    current, start = trace(), demands.integer(start)
+    current = trace()
+    start = demands.integer(start)
     if isinstance(things, Generator):
 
         def produce(action: Callable[[Any], object], stop: control.Stop) -> None:

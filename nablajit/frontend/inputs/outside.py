@@ -73,7 +73,8 @@ def wrap(read: Read, integer: bool = False) -> Any:
 
 
 def _wrap(read: Read, integer: bool) -> Any:
-    target, kind = read.target, type(read.target)
+    target = read.target
+    kind = type(read.target)
     if is_number(target) and read.path is not None:
         return wrap_number(read, integer or read.key in trace().hints.integers)
     if is_fixed(target) or is_number(target):
@@ -118,7 +119,8 @@ def _wrap_record(cls: Known | None, fields: _Fields) -> Any:
 
 
 def _wrap_code(read: Read) -> Any:
-    target, kind = read.target, type(read.target)
+    target = read.target
+    kind = type(read.target)
     if intrinsic := registry.find(target):
         read.guards.append(lambda found: found is target or (isinstance(found, MethodType) and found == target))
         return intrinsic
@@ -159,7 +161,8 @@ class _Fields(Mapping[Any, Any]):
     """A record's fields, or with no `names` a dict's items. One that is never read never causes a compile."""
 
     def __init__(self, read: Read, names: tuple[str, ...] | None) -> None:
-        self.read, self.names = read, names
+        self.read = read
+        self.names = names
 
     def __contains__(self, name: object) -> bool:
         if self.names is not None:

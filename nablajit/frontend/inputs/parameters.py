@@ -71,14 +71,16 @@ def _as_float(number: Any, _: None) -> float:
 
 
 def wrap_array(read: Read, integer: bool) -> Any:
-    current, target = trace(), read.target
+    current = trace()
+    target = read.target
     try:
         data = current.reads.step(read, to_array, path=read.path)
         kinds = nested_kinds(target)
     except ValueError as error:
         raise BadInput(ValueError(describe(f"`{read.label}` {error}", current.site))) from None
     read.guards.append(lambda found: nested_kinds(found) == kinds)
-    rank, dtype = data.target.ndim, data.target.dtype
+    rank = data.target.ndim
+    dtype = data.target.dtype
     letter = dtype.kind
     if read.path is None:
         _require_plain_constant(read, data.target)

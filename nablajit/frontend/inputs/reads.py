@@ -31,7 +31,8 @@ def guard_identity(read: Read) -> None:
 
 
 def guard_value(read: Read) -> None:
-    target, kind = read.target, type(read.target)
+    target = read.target
+    kind = type(read.target)
     if isinstance(target, float) and (target == 0 or math.isnan(target)):
         read.guards.append(lambda found: repr(found) == repr(target))
     else:

@@ -47,7 +47,8 @@ def remember_source(function: FunctionType) -> None:
 def excerpt_of(function: FunctionType) -> str:
     """The top-level statement that holds a function, on its own lines. The rest of its file stays private."""
     source = find_source(function)
-    line, statements = source.node.lineno, _parse("\n".join(source.lines))
+    line = source.node.lineno
+    statements = _parse("\n".join(source.lines))
     first, last = next((_first_line(each), each.end_lineno) for each in statements if line <= (each.end_lineno or 0))
     return "\n" * (first - 1) + "\n".join(source.lines[first - 1 : last])
 
@@ -57,13 +58,14 @@ def add_source(file: str, excerpt: str) -> None:
 
 
 def with_own_globals(function: FunctionType) -> FunctionType:
-    """For a function from a source text, a copy whose globals hold what surrounds it. Otherwise, itself."""
+    """The function, or if it is from a source text, a copy whose globals hold what surrounds it."""
     around = function.__globals__.get("__builtins__")
     if not isinstance(around, _Surroundings):
         return function
     scope = {**around.names.maps[-1], **around.names.maps[0], **function.__globals__, "__builtins__": builtins}
     made = FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
-    made.__kwdefaults__, made.__annotations__ = function.__kwdefaults__, function.__annotations__
+    made.__kwdefaults__ = function.__kwdefaults__
+    made.__annotations__ = function.__annotations__
     return made
 
 

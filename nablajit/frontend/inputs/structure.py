@@ -30,7 +30,8 @@ class Resident(np.ndarray):
     @staticmethod
     def of(numbers: NDArray[Any], location: str, home: Any = None) -> Resident:
         resident = numbers.view(Resident)
-        resident.location, resident.home = location, home
+        resident.location = location
+        resident.home = home
         return resident
 
 

@@ -37,7 +37,8 @@ def link(source: Storage, merged: Storage, replaces: int = 1) -> None:
     """Record that `merged` takes the place of `source` under that many of its names."""
     current = trace()
     pending = [content(current.state, cell) for cell in current.state if not cell.is_container]
-    references, seen = 0, set[Storage]()
+    references = 0
+    seen = set[Storage]()
     while pending:
         for storage in _storages(pending.pop()):
             references += storage is source

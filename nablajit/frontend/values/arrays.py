@@ -75,7 +75,8 @@ def require_writable(array: Array) -> None:
 
 
 def store(array: Array, at: Sequence[Size], element: Scalar, logged: bool = True) -> None:
-    current, buffer = trace(), array.buffer
+    current = trace()
+    buffer = array.buffer
     if logged:
         current.touch(buffer, writes=True)
     value = to_value(cast(element, buffer.type), buffer.type)
@@ -100,8 +101,10 @@ def build(
     """A new array, of its elements' type unless one is given. With no shape it is a number."""
     if not shape:
         return element(()) if type is None else cast(element(()), type)
-    current, shape = trace(), tuple(map(demands.settled, shape))
-    outer, made = current.block, []
+    current = trace()
+    shape = tuple(map(demands.settled, shape))
+    outer = current.block
+    made = []
 
     def fill(at: Shape) -> None:
         number = element(at)
@@ -217,7 +220,8 @@ def assign(target: Array, thing: Any) -> None:
 def fold(count: Size, initial: Scalar, step: Callable[[Scalar, Size], Scalar]) -> Scalar:
     """Carry one number through a loop. `step` must keep its type."""
     current = trace()
-    key, type = current.fresh_key(), type_of(initial)
+    key = current.fresh_key()
+    type = type_of(initial)
     if key in current.hints.unrolled:
         return reduce(step, range(demands.known(count, "The length of this array")), initial)
 

@@ -54,7 +54,9 @@ def settle_integers() -> None:
 
 
 def _mark_integers(start: Value, site: Site | None) -> None:
-    current, seen, pending = trace(), {start}, [start]
+    current = trace()
+    seen = {start}
+    pending = [start]
     known = len(current.hints.integers)
     while pending:
         value = pending.pop()

@@ -179,7 +179,8 @@ class Slot:
 
     def pack(self, thing: Any, copies: list[tuple[Array, Array]]) -> list[Value]:
         """The IR values for `thing`. The copies that it needs, as (target, source), are left to the caller."""
-        form, missing = self.form, thing is Marker.IRRELEVANT
+        form = self.form
+        missing = thing is Marker.IRRELEVANT
         if isinstance(form, Type):
             return [constant(0, form) if missing else to_value(thing, form)]
         if isinstance(form, Optional):

@@ -57,7 +57,8 @@ def own_copy(array: Array, key: Hashable) -> Any:
 
 
 def settle_capacities() -> None:
-    current, needed = trace(), Counter[Hashable]()
+    current = trace()
+    needed = Counter[Hashable]()
     for key, count in current.appends:
         needed[key] += count
     short = {key: count for key, count in needed.items() if count > current.hints.capacities.get(key, 1)}
@@ -128,7 +129,8 @@ def _row_of(item: Any) -> Row | None:
 
 def require_buffer(thing: List, item: Any) -> None:
     """Start again unless the list has a buffer that can hold this item."""
-    buffered, key = trace().hints.buffered, thing.cell.key
+    buffered = trace().hints.buffered
+    key = thing.cell.key
     if thing.buffer and (_row_of(item) != thing.row if thing.row else not is_scalar(item)):
         keep_rows_apart(thing.buffer)
         refuse(f"This list holds numbers, so it cannot also hold {describe_kind(item)}")
@@ -141,7 +143,8 @@ def require_buffer(thing: List, item: Any) -> None:
 def _put(thing: List, position: Size, item: Any) -> None:
     require_buffer(thing, item)
     assert thing.buffer
-    shape, source = _item_shape(thing), arrays.as_operand(item)
+    shape = _item_shape(thing)
+    source = arrays.as_operand(item)
     memory = Array(thing.buffer, (), arrays.strides_of((1, *shape)))
     if isinstance(source, Array):
         aliasing.link(source.buffer, thing.buffer, replaces=0)
@@ -156,7 +159,9 @@ def _wants_buffer(thing: List, item: Any, trips: float) -> bool:
     """Whether an `append` that a path decides on needs memory. Over a few trips, arrays are better left apart."""
     if is_scalar(item):
         return holds_numbers(thing)
-    rows, key, row = trace().hints.rows, thing.cell.key, _row_of(item)
+    rows = trace().hints.rows
+    key = thing.cell.key
+    row = _row_of(item)
     # A buffer has one type, so it would turn the integer in (index, amount) into a real.
     mixed = isinstance(item, tuple) and row and len(set(map(type_of, item))) > 1
     if key in rows or not row or trips <= _MOST_SEPARATE_ROWS or (mixed and trips < math.inf):
@@ -171,7 +176,8 @@ def replace_items(thing: List, items: Sequence[Any]) -> None:
 
 
 def append(thing: Any, item: Any) -> None:
-    current, thing = trace(), changeable(thing)
+    current = trace()
+    thing = changeable(thing)
     regions = current.regions_since(thing.cell.born)
     loops = (
         [region.count for region in regions if region.is_loop]
@@ -199,7 +205,8 @@ def extend(thing: Any, items: Any) -> None:
 
 
 def pop(thing: Any, index: Any = -1) -> Any:
-    thing, index = changeable(thing), demands.known(demands.integer(index), "The index of `pop`")
+    thing = changeable(thing)
+    index = demands.known(demands.integer(index), "The index of `pop`")
     count = length(thing)
     require(holds("gt", count, max(index, ~index)), IndexError, "pop index out of range")
     if not thing.buffer and not trace().regions_since(thing.cell.born):
@@ -211,7 +218,8 @@ def pop(thing: Any, index: Any = -1) -> Any:
         keep_rows_apart(thing.buffer)
         refuse("Only a list of numbers can shrink on some paths or steps")
     require_buffer(thing, False)
-    array, start = view(thing), most(plus(count, index), 0) if index < 0 else least(index, most(minus(count, 1), 0))
+    array = view(thing)
+    start = most(plus(count, index), 0) if index < 0 else least(index, most(minus(count, 1), 0))
     item = arrays.load(array, (start,))
     moved = minus(minus(count, start), 1)
     arrays.for_each(
@@ -244,7 +252,7 @@ def make_box(record: Record, cell: Cell | None = None) -> Box:
 
 
 def _field(thing: Any) -> Cell:
-    """Each field has a cell of its own, so that changing one leaves the others unmerged."""
+    """A cell for one field of a record, so that changing it leaves the others unmerged."""
     cell = trace().cell(thing)
     cell.is_container = True
     return cell

@@ -28,7 +28,9 @@ def from_python(result: Any) -> Any:
 
 
 def _may_be_numpy(start: Value) -> bool:
-    current, seen, pending = trace(), {start}, [start]
+    current = trace()
+    seen = {start}
+    pending = [start]
     while pending:
         value = pending.pop()
         if value in current.numpy_values:

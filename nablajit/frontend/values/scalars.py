@@ -69,7 +69,7 @@ def _bits_of_result(name: str, a: Any, b: Any) -> int:
 
 
 def binary(name: str, a: Scalar, b: Scalar) -> Scalar:
-    """`name` is that of a function of the `operator` module."""
+    """Apply the `operator` module's function of that `name` to two scalars."""
     if _bits_of_result(name, a, b) > MOST_CONSTANT_BITS:
         refuse(f"An integer constant can have {MOST_CONSTANT_BITS:,} bits", "Use reals, or work with logarithms.")
     if _is_known(a, b):
@@ -185,7 +185,7 @@ def absolute(x: Scalar) -> Scalar:
 
 
 def extreme(op: Op, a: Scalar, b: Scalar) -> Scalar:
-    """`ops.MIN` or `ops.MAX`."""
+    """The smaller or the larger of two scalars, as `op` is `ops.MIN` or `ops.MAX`."""
     if _is_known(a, b) and a == a and b == b:
         return (min if op is ops.MIN else max)(a, b)  # type: ignore[type-var]
     if type_of(a) is BOOL and type_of(b) is BOOL:
@@ -236,7 +236,8 @@ def round_to_digits(x: Scalar, digits: int) -> Scalar:
     """Like Python, it rounds the exact value of x, so a product that only rounds to a tie is no tie."""
     if not isinstance(x, Value):
         return round(x, digits)
-    x, scale = to_value(x, F64), 10.0 ** abs(digits)
+    x = to_value(x, F64)
+    scale = 10.0 ** abs(digits)
     if digits < 0:
         return ops.RINT(x / scale) * scale
     scaled, error = exact_product(x, scale)

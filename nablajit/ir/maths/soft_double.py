@@ -11,7 +11,9 @@ from ..builder import as_value
 from ..nodes import F32, INT, TRUE, WORD, Operand, Value, active_builder
 from ..ops import CONVERT, COPYSIGN, EQ, MAX, MIN, MUL_HIGH, NE, POWER_OF_TWO, SELECT
 
-SIGN, INFINITY, QUIET_NAN = 1 << 31, 0x7FF << 52, 0xFFF << 51
+SIGN = 1 << 31
+INFINITY = 0x7FF << 52
+QUIET_NAN = 0xFFF << 51
 
 
 def _word(x: Value) -> Value:
@@ -58,7 +60,8 @@ class Bits:
         return pick(count < 32, moved, Bits(as_value(0, WORD), moved.high))
 
     def leading_zeros(self) -> Value:
-        word, count = SELECT(EQ(self.high, 0), self.low, self.high), SELECT(EQ(self.high, 0), 32, 0, type=INT)
+        word = SELECT(EQ(self.high, 0), self.low, self.high)
+        count = SELECT(EQ(self.high, 0), 32, 0, type=INT)
         for step in (16, 8, 4, 2, 1):
             empty = word < 1 << 32 - step
             word, count = SELECT(empty, word << step, word), SELECT(empty, count + step, count)
@@ -105,7 +108,8 @@ def pick(condition: Value, a: Bits, b: Bits) -> Bits:
 def _rounded(sign: Value, scale: Value, digits: Bits) -> Bits:
     """The double nearest to digits * 2**scale. The last digit is set if any after it would be."""
     zeros = digits.leading_zeros()
-    digits, exponent = digits.left(zeros), scale - zeros + (63 + 1023)
+    digits = digits.left(zeros)
+    exponent = scale - zeros + (63 + 1023)
     kept = digits.right(11)
     up = (digits.low & 0x7FF) + (kept.low & 1) > 0x400
     packed = Bits(_word(exponent - 1) << 20, as_value(0, WORD)) + kept + Bits.of(0).sticky(up)
@@ -124,9 +128,12 @@ def negate(a: Bits) -> Bits:
 def add(a: Bits, b: Bits) -> Bits:
     swap = a.size < b.size
     a, b = pick(swap, b, a), pick(swap, a, b)
-    gap, large, small = MIN(a.exponent - b.exponent, 63), a.significand.left(10), b.significand.left(10)
+    gap = MIN(a.exponent - b.exponent, 63)
+    large = a.significand.left(10)
+    small = b.significand.left(10)
     aligned = small.right(gap)
-    aligned, opposed = aligned.sticky(~aligned.left(gap).equals(small)), NE(a.sign, b.sign)
+    aligned = aligned.sticky(~aligned.left(gap).equals(small))
+    opposed = NE(a.sign, b.sign)
     cancels = a.size.equals(b.size) & opposed
     total = _rounded(SELECT(cancels, 0, a.sign), a.exponent - 1085, pick(opposed, large - aligned, large + aligned))
     return _with_edges(total, a.is_nan | (a.is_special & cancels), a.is_special)
@@ -153,7 +160,8 @@ def _digit_by_digit(count: int, rest: Bits, is_root: bool, divisor: Bits) -> Bit
         digit = Bits.of(1).left(count - 1 - index)
         trial = digits.left(1) + digit if is_root else divisor
         short = rest < trial
-        rest, digits = pick(short, rest, rest - trial).left(1), pick(short, digits, digits + digit)
+        rest = pick(short, rest, rest - trial).left(1)
+        digits = pick(short, digits, digits + digit)
         return [rest.high, rest.low, digits.high, digits.low], TRUE
 
     zero = as_value(0, WORD)

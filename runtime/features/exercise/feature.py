@@ -37,7 +37,8 @@ class Exercise(Feature):
 
         fitted = [rule_for(row) for row in range(table.rows)]
         seconds = sum(rule.claim_seconds() for rule in fitted)
-        dates, rows = max(len(rule.rows) for rule in fitted), max(len(rule.table) for rule in fitted)
+        dates = max(len(rule.rows) for rule in fitted)
+        rows = max(len(rule.table) for rule in fitted)
         padded = [rule.padded(dates, rows) for rule in fitted]
         columns = {ROWS: np.array([rule.rows for rule in padded]), RULES: np.array([rule.table for rule in padded])}
         return Supplier(padded[0].arguments, columns, seconds)
@@ -47,5 +48,7 @@ class Exercise(Feature):
 
 
 def _rules_of(program: Program) -> Rules:
-    blueprint, host, strict = program.blueprint, program.target.host, program.recipe.strict
+    blueprint = program.blueprint
+    host = program.target.host
+    strict = program.recipe.strict
     return blueprint.keep((Rules, host, strict), Rules, blueprint, host, strict)

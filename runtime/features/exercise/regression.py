@@ -47,7 +47,8 @@ def fit_date(rule: Floats, variables: Floats, values: Floats) -> Integers:
     rule[0] = values.min()
     gains = values[chosen] - variables[0, chosen]
     variables = variables.take(chosen, axis=1)
-    means, spreads = variables.mean(axis=1), variables.std(axis=1)
+    means = variables.mean(axis=1)
+    spreads = variables.std(axis=1)
     telling = (spreads > _LEAST_SPREAD * abs(means)) & (
         len(chosen) >= _PATHS_FOR_A_TERM * len(terms_for(len(means) - 1))
     )

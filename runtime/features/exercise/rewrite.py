@@ -30,10 +30,16 @@ from ....ir.rewriter import Rewriter
 from ....passes.registry import ir_pass
 
 # ROWS gives each of DATES its row of RULES. Row 0 never stops, and the last date stands for all later ones.
-DATES, ROWS, RULES, RULES_SIZE = "exercise.dates", "exercise.rows", "exercise.rules", "exercise.rules_size"
+DATES = "exercise.dates"
+ROWS = "exercise.rows"
+RULES = "exercise.rules"
+RULES_SIZE = "exercise.rules_size"
 # For the fit: the paths that reach each date; and RECORDS, as [row, field, path]. The fields are a flag, the payout
 # and the state. The flag is 1, or 2 where the path stops. Row 0 holds the final value.
-REACHED, RECORDS, RECORDS_SIZE, PATHS = "exercise.reached", "exercise.records", "exercise.size", "exercise.paths"
+REACHED = "exercise.reached"
+RECORDS = "exercise.records"
+RECORDS_SIZE = "exercise.size"
+PATHS = "exercise.paths"
 SCALING = 4  # numbers of a rule for each variable: its least and most, its mean, and 1 over its spread
 
 
@@ -42,13 +48,15 @@ def terms_for(states: int) -> list[tuple[int, ...]]:
     """The regression's monomials, each after the one that it extends. Variable 0 is the payout."""
     if states == 1:
         return [(), (0,), *((1,) * power for power in range(1, 5))]
+    # The degree falls as the state grows, which keeps the terms to about a hundred, and so the fit's noise small.
     degree = 3 if states <= 4 else 2 if states <= 12 else 1
     terms = [each for power in range(degree + 1) for each in combinations_with_replacement(range(states + 1), power)]
     return [*terms, *((0,) * power for power in range(degree + 1, 4))]
 
 
 def monomials(variables: Sequence[Any], one: Any) -> list[Any]:
-    products = {(): one}  # type: dict[tuple[int, ...], Any]
+    """The regression's terms, be the variables arrays or values of the IR."""
+    products: dict[tuple[int, ...], Any] = {(): one}
     for term in terms_for(len(variables) - 1)[1:]:
         products[term] = products[term[:-1]] * variables[term[-1]] if term[1:] else variables[term[0]]
     return list(products.values())
@@ -66,7 +74,10 @@ class RuleLayout:
 
 @ir_pass
 def use_rules(function: Function, recording: bool = False) -> Function:
-    """With `recording`, each path also writes down what the fit needs."""
+    """Replace each `exercise` by the test of its rule.
+
+    With `recording`, each path also writes down what the fit needs.
+    """
     rewriter = _Rules(RuleLayout(function), recording)
     body = rewriter.run(function).body
     return Function(function.name, [*function.parameters, *rewriter.parameters], body)
@@ -75,11 +86,13 @@ def use_rules(function: Function, recording: bool = False) -> Function:
 class _Rules(Rewriter):
     def __init__(self, layout: RuleLayout, recording: bool) -> None:
         super().__init__()
-        self.layout, self.recording = layout, recording
+        self.layout = layout
+        self.recording = recording
         self.dates, rules_size, records_size, self.paths = (
             Length(INT, name) for name in (DATES, RULES_SIZE, RECORDS_SIZE, PATHS)
         )
-        self.rows, self.rules = Buffer(INT, ROWS, Space.INPUT, self.dates), Buffer(F64, RULES, Space.INPUT, rules_size)
+        self.rows = Buffer(INT, ROWS, Space.INPUT, self.dates)
+        self.rules = Buffer(F64, RULES, Space.INPUT, rules_size)
         self.reached = Buffer(F64, REACHED, Space.SUM, self.dates)
         self.records = Buffer(F64, RECORDS, Space.OWN, records_size)
         self.parameters: list[Value] = [self.dates, rules_size, self.rows, self.rules]
@@ -114,7 +127,8 @@ class _Rules(Rewriter):
         date = ops.SELECT(ops.WITHIN(date, self.dates), date, self.dates - 1)
         row = ops.LOAD(self.rows, date)
         rule = (ops.LOAD(self.rules, row * self.layout.width + position) for position in range(self.layout.width))
-        worthwhile, scaled = next(rule) < payout, []
+        worthwhile = next(rule) < payout
+        scaled = []
         for each in variables:
             least, most, mean, scale = (next(rule) for _ in range(SCALING))
             scaled.append((ops.MIN(ops.MAX(each, least), most) - mean) * scale)

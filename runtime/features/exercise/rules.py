@@ -56,7 +56,8 @@ class Rule:
     seconds: float = 0.0  # that the fit took, until a call counts them
 
     def claim_seconds(self) -> float:
-        seconds, self.seconds = self.seconds, 0.0
+        seconds = self.seconds
+        self.seconds = 0.0
         return seconds
 
     @property

@@ -159,7 +159,8 @@ class _Direction:
                 sides = sums.values.reshape(len(rows), len(_TWO_CENTRAL.offsets), -1)[:, :2]
                 changes = abs(sides - gammas.base.sums.values[rows, None]).mean(axis=1)
                 following = np.minimum(following, self.shortened(rows, steps, changes))
-            rows, steps = rows[following < steps], following[following < steps]
+            rows = rows[following < steps]
+            steps = following[following < steps]
 
     def most_move(self, row: int | slice = slice(None)) -> float:
         return _FITTED_MOVE if np.all(self.is_fitted[row]) else MOST_MOVE
@@ -222,7 +223,9 @@ class _Direction:
         rounding = _ROUNDINGS * float(np.finfo(self.gammas.program.recipe.real.scalar).eps)
         is_biased = np.zeros(len(rows), bool)
         for source, slope in zip(self.gammas.sources, slopes):
-            short, change, error = slope[0, :, 0], slope[0, :, 1], slope[1, :, 1]
+            short = slope[0, :, 0]
+            change = slope[0, :, 1]
+            error = slope[1, :, 1]
             sizes = abs(self.gammas.base.sums.greek(*source)[rows]).reshape(short.shape)
             allowed = _NOISE_ERRORS * error + 3 * _MOST_BIAS * abs(short)
             allowed += rounding * (sizes + sizes.max(axis=(1, 2), keepdims=True)) / steps[:, None, None]

@@ -21,7 +21,10 @@ _TOO_FAR = 1.5  # times the most move: a guess that turns out no worse than this
 
 
 def power_of_two(steps: Floats | float) -> Floats:
-    """Rounded down to a power of two, a step adds exactly, and seldom changes with a survey's rounding errors."""
+    """Round steps down to a power of two.
+
+    Such a step adds exactly, and seldom changes with a survey's rounding errors.
+    """
     return np.ldexp(0.5, np.frexp(steps)[1])
 
 

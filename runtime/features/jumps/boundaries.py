@@ -23,6 +23,7 @@ Lookup: TypeAlias = Callable[[Value], Value]
 
 CLAMPS = (ops.MIN, ops.MAX)
 _EDGES = (ops.SQRT, functions.LOG, functions.POW)
+_LEAST_UNIT = 1e-30  # of a distance, whose reciprocal must be finite in fp32
 
 # From an op's result and its other operands, back to the operand at each position.
 _LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
@@ -105,7 +106,8 @@ class Boundary:
 
     def level(self, get: Lookup) -> Value:
         """Append where the operand crosses."""
-        op, operands = self.instruction.op, [get(operand) for operand in self.instruction.operands]
+        op = self.instruction.op
+        operands = [get(operand) for operand in self.instruction.operands]
         if op in COMPARISONS or op in CLAMPS:
             return operands[1 - self.position]
         return STEPS.get(op, (0, zero_level))[1](*operands[self.position :])
@@ -127,7 +129,7 @@ class Boundary:
             unit = ops.SELECT(relative, threshold, 1.0)
         else:
             return get(self.variable) - threshold
-        return (get(self.variable) - threshold) * (1 / ops.MAX(ops.STOP_GRADIENT(unit), 1e-30))
+        return (get(self.variable) - threshold) * (1 / ops.MAX(ops.STOP_GRADIENT(unit), _LEAST_UNIT))
 
     def operand_at(self, variable: Value, get: Lookup) -> Value:
         """Append what the operand would be at another value of the variable."""
@@ -177,17 +179,20 @@ def traits_of(boundaries: list[Boundary]) -> list[Traits]:
 
 
 def _may_bend(instruction: Instruction, random: set[Node]) -> bool:
-    op, operands = instruction.op, instruction.operands
+    op = instruction.op
+    operands = instruction.operands
     if op in CLAMPS:
         return operands[0].type.is_real and (operands[0] in random) != (operands[1] in random)
     return (op in _EDGES or op is ops.ABS) and operands[0].type.is_real and operands[0] in random
 
 
 def _boundary(instruction: Instruction, jumping: bool, random: set[Node], order: dict[Value | None, int]) -> Boundary:
-    op, operands = instruction.op, instruction.operands
+    op = instruction.op
+    operands = instruction.operands
     if op is ops.COUNT:
         return Boundary(instruction, 1, Kind.COUNT, True, [])
-    position, fixed = STEPS.get(op, (0,))[0], True
+    position = STEPS.get(op, (0,))[0]
+    fixed = True
     if op in COMPARISONS or op in CLAMPS:
         ranks = [(each in random, bool(match(each, ops.UNIFORM)), order.get(each, -1)) for each in operands]
         position = ranks.index(max(ranks))

@@ -87,7 +87,8 @@ class Clearance:
             return
         by_distance = tested[np.argsort(abs(closest[tested]), kind="stable")]
         nearest = by_distance[: max(len(tested) // _NEAREST_PART, _FEWEST_NEAREST)]
-        distances, variables = closest[nearest], survey.variable[number, nearest]
+        distances = closest[nearest]
+        variables = survey.variable[number, nearest]
         self.size = 1.0 if survey.relative[number] or boundary.is_coin else float(np.median(abs(variables)))
         if boundary.is_coin:  # its unit is as far as the draw's even density reaches
             self.limit_both(1.0)
@@ -102,7 +103,8 @@ class Clearance:
     def fit_paths(self, boundary: Traits, survey: Survey, closest: Floats, nearest: Integers) -> None:
         number = self.number
         moves, spacings = (abs(field[number, nearest]) for field in (survey.move, survey.spacing))
-        moves, spacings = moves[(moves > 0) & (moves < math.inf)], spacings[spacings > 0]
+        moves = moves[(moves > 0) & (moves < math.inf)]
+        spacings = spacings[spacings > 0]
         if len(moves) > len(nearest) // _MOVING_PART:
             self.limit_both(WIDTH * float(np.sqrt(np.mean(moves * moves))))
             self.fit_spread(survey.first[number], needed=False)
@@ -163,7 +165,10 @@ class Clearance:
                 self.sides[side] = min(self.sides[side], float(ahead[allowed]))
 
     def meet(self, other: int, distances: Floats, others: Floats, same: Flags, fixed: bool) -> None:
-        """`same` marks the paths on which another boundary's closest test was of the same variable."""
+        """Take note of another boundary, as a tie or an obstacle.
+
+        `same` marks the paths on which another boundary's closest test was of the same variable.
+        """
         slack = TIE * min(self.sides) + _TIE_ROUNDING * self.size
         offsets = distances - others
         tied = (same & (abs(offsets) <= slack)) | (offsets == 0)

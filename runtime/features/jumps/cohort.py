@@ -39,7 +39,10 @@ def seen_in(sums: Sums, rows: Rows | Integers, number: int) -> Seen:
 
 @dataclass(eq=False)
 class Cohort:
-    """The evidence of its `judges` changes its windows. Any other row that they do not fit must leave it."""
+    """Rows that share windows.
+
+    The evidence of its `judges` changes them. Any other row that they do not fit must leave it.
+    """
 
     boundaries: Sequence[Traits]
     real: Type
@@ -89,7 +92,8 @@ class Cohort:
         """Whether the windows fit each of some rows."""
         fits = np.ones(len(rows), bool)
         for number in self.decisions:
-            watch, seen = self.watches[number], seen_in(sums, rows, number)
+            watch = self.watches[number]
+            seen = seen_in(sums, rows, number)
             fits &= watch.fits(seen, self.real)
             if self.is_lent and not watch.trouble:
                 lent = seen_in(sums, self.judges, number).bend(watch.window, self.real).max()

@@ -60,7 +60,10 @@ class Windows:
 
 
 class JumpMonitor(Monitor):
-    """With `estimating`, the kernel has the jump terms. Without, no decision can have one, and it may only warn."""
+    """Sets and checks the windows of one run.
+
+    With `estimating`, the kernel has the jump terms. Without, no decision can have one, and it may only warn.
+    """
 
     sketch: Sketch | None = None
     columns: Columns | None = None  # while no window changes
@@ -89,7 +92,8 @@ class JumpMonitor(Monitor):
 
     def form_cohorts(self, rows: Integers) -> None:
         """Give each of some rows new windows: its own, or those of a row that is like it."""
-        cohorts, places = self.windows.cohorts, self.windows.places
+        cohorts = self.windows.cohorts
+        places = self.windows.places
         first = len(cohorts)
         self.loans[rows] += 1
         while len(rows):
@@ -106,7 +110,8 @@ class JumpMonitor(Monitor):
             self.run_trial(range(first, len(cohorts)))
 
     def survey_row(self, row: int) -> Cohort:
-        arguments, boundaries = self.request.table.row(row), self.surveyor.boundaries
+        arguments = self.request.table.row(row)
+        boundaries = self.surveyor.boundaries
         with standing_for([row]):
             survey = self.surveyor.survey(arguments)
             sat_on = self.find_sat_on(arguments, survey)
@@ -200,7 +205,8 @@ class JumpMonitor(Monitor):
 
         Return the rows whose windows that has changed.
         """
-        size, windows = self.request.group_size, self.windows
+        size = self.request.group_size
+        windows = self.windows
         while len(misfits):
             rows = np.add.outer(np.unique(misfits - misfits % size), np.arange(size)).ravel()
             cohort = cohort.judged_by(rows[:size].tolist())
@@ -234,7 +240,8 @@ class JumpMonitor(Monitor):
         return messages
 
     def with_few_paths(self, cohort: Cohort, number: int, rows: Integers, sums: Sums) -> list[int]:
-        seen, window = seen_in(sums, rows, number), cohort.watches[number].window
+        seen = seen_in(sums, rows, number)
+        window = cohort.watches[number].window
         unsure = (_UNSURE_ERRORS * sums.value_errors[rows] >= abs(sums.values[rows])).all(axis=1) & (seen.near == 0)
         if unsure.any():
             reach = _REACHABLE_WIDTHS * max(window.below, window.above)

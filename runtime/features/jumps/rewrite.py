@@ -38,15 +38,30 @@ from ....passes.registry import ir_pass
 from .boundaries import Boundary, Kind
 from .tolerant import TolerantCopy, Variable
 
-SETTINGS, GROUPS, SCALES, EVIDENCE = "jump.settings", "jump.groups", "jump.scales", "jump.evidence"
+SETTINGS = "jump.settings"
+GROUPS = "jump.groups"
+SCALES = "jump.scales"
+EVIDENCE = "jump.evidence"
 RELATIVE = "jump.relative"  # a flag for each boundary: see `Boundary.distance`
 BINS = 16
+# A linear congruential generator, with the constants of Numerical Recipes. Only its top bits are random enough.
+_MULTIPLIER = 1664525
+_INCREMENT = 1013904223
+_RANDOM_BITS = 24
+_ROUNDED_OFF = 2.0**-10  # of a test's distance: a reversed operand that is this near its level is meant to be on it
 
 
 class Setting(IntEnum):
     """The numbers that the runtime gives for each boundary. `windows.py` says what they mean."""
 
-    BELOW, ABOVE, SLACK, ODDS, REFLECTION, WEIGHTS_BELOW, WEIGHTS_ABOVE, SIZE = 0, 1, 2, 3, 4, 5, 8, 11
+    BELOW = 0
+    ABOVE = 1
+    SLACK = 2
+    ODDS = 3
+    REFLECTION = 4
+    WEIGHTS_BELOW = 5
+    WEIGHTS_ABOVE = 8
+    SIZE = 11
 
 
 class Evidence(IntEnum):
@@ -61,8 +76,12 @@ class Evidence(IntEnum):
 
 @ir_pass
 def add_jumps(function: Function, boundaries: Sequence[Boundary]) -> Function:
-    """`GROUPS` holds, for each boundary, twice the number of its group, plus 1 if it needs two reruns."""
-    body, (output,) = function.body, function.buffers(Space.OUTPUT)
+    """Make each path rerun one of its near misses, and add the jump to its derivatives.
+
+    `GROUPS` holds, for each boundary, twice the number of its group, plus 1 if it needs two reruns.
+    """
+    body = function.body
+    (output,) = function.buffers(Space.OUTPUT)
     tail = next(position for position, statement in enumerate(body) if output in written_buffers([statement]))
     picker = _Picker(function, boundaries)
     start = _first_to_rerun(body, picker.candidates)
@@ -92,7 +111,8 @@ class _Picker(Rewriter):
 
     def __init__(self, function: Function, boundaries: Sequence[Boundary]) -> None:
         super().__init__()
-        self.boundaries, self.outputs = boundaries, function.output_size
+        self.boundaries = boundaries
+        self.outputs = function.output_size
         self.candidates = {each.instruction: number for number, each in enumerate(boundaries) if each.is_candidate}
         self.settings = Buffer(F64, SETTINGS, Space.INPUT, constant(len(boundaries) * Setting.SIZE, INT))
         self.groups = Buffer(INT, GROUPS, Space.INPUT, constant(len(boundaries), INT))
@@ -134,7 +154,8 @@ class _Picker(Rewriter):
         super().visit_instruction(instruction)
 
     def consider(self, number: int) -> None:
-        boundary, time = self.boundaries[number], self.clock.get() + 1
+        boundary = self.boundaries[number]
+        time = self.clock.get() + 1
         distance = boundary.distance(self.get, ops.LOAD(self.relative, number))
         self.clock.set(time)
 
@@ -142,9 +163,10 @@ class _Picker(Rewriter):
             odds = self.setting(number, Setting.ODDS)
             self.mass.set(self.mass.get() + odds, eligible)
             take = eligible
-            if self.several:  # reservoir sampling, on the top bits of a linear congruential generator
-                self.state.set(self.state.get() * 1664525 + 1013904223)
-                fraction = self.convert(self.convert(self.state.get() >> 8, INT), F64) * 2.0**-24
+            if self.several:  # reservoir sampling
+                self.state.set(self.state.get() * _MULTIPLIER + _INCREMENT)
+                top_bits = self.convert(self.state.get() >> (32 - _RANDOM_BITS), INT)
+                fraction = self.convert(top_bits, F64) * 2.0**-_RANDOM_BITS
                 take &= fraction * self.mass.get() < odds
                 tied = self.is_tied(number, distance) if boundary.kind is Kind.JUMP else FALSE
                 self.followed.set(~take & (self.followed.get() | tied), eligible)
@@ -183,7 +205,8 @@ class _Picker(Rewriter):
             return [sound[0] & self.emit(ops.LOAD, rerun.sound.buffer, 0)], self.needs_two
 
         (self.sound,) = self.branch(self.found, lambda: self.loop(2, [TRUE], trip), lambda: [FALSE])
-        number, distance = self.picked(), self.distance.get()
+        number = self.picked()
+        distance = self.distance.get()
         self.below = distance < 0
         self.place = abs(distance) / self.setting(number, ops.SELECT(self.below, 0, 1, type=INT) + int(Setting.BELOW))
         weights = ops.SELECT(self.below, Setting.WEIGHTS_BELOW, Setting.WEIGHTS_ABOVE, type=INT)
@@ -208,7 +231,8 @@ class _Picker(Rewriter):
             return ops.SELECT(condition, first, second, type=INT)
 
         def record() -> tuple[()]:
-            number, jump = self.picked(), self.stands_for * self.change.get()
+            number = self.picked()
+            jump = self.stands_for * self.change.get()
             step = ops.MIN(self.convert(self.place * (BINS // 2), INT), BINS // 2 - 1)
             add(
                 number,
@@ -221,7 +245,8 @@ class _Picker(Rewriter):
             failed = either(self.below, Evidence.FAILED_BELOW, Evidence.FAILED_ABOVE)
             return add(number, ops.SELECT(self.sound, done, failed), one)
 
-        one, on = constant(1, F64), self.on.get()
+        one = constant(1, F64)
+        on = self.on.get()
         self.branch(self.found, record)
         self.branch(on >= 0, lambda: add(on, Evidence.ON, one))
 
@@ -229,7 +254,9 @@ class _Picker(Rewriter):
 class _Rerun(TolerantCopy):
     def __init__(self, function: Function, picker: _Picker, attempt: Value) -> None:
         super().__init__(function)
-        self.picker, self.attempt, self.values = picker, attempt, dict(picker.values)
+        self.picker = picker
+        self.attempt = attempt
+        self.values = dict(picker.values)
         self.numbers = {boundary.instruction: number for number, boundary in enumerate(picker.boundaries)}
         self.clock = Variable(self, INT, "tests", 0)
         self.time = picker.time.get()
@@ -237,7 +264,8 @@ class _Rerun(TolerantCopy):
         self.flips: dict[Boundary, Value] = {}
 
     def write_result(self, index: Value, value: Value) -> None:
-        far, near = self.picker.far, self.picker.near
+        far = self.picker.far
+        near = self.picker.near
         self.store(far, index, ops.SELECT(ops.EQ(self.attempt, 0), value, ops.LOAD(far, index)))
         self.store(near, index, value)
 
@@ -248,10 +276,8 @@ class _Rerun(TolerantCopy):
         if number is None or boundary is None or boundary.kind in (Kind.CHOSEN, Kind.NEIGHBOUR):
             return
         assert instruction.result
-        natural, distance = (
-            self.get(instruction.result),
-            boundary.distance(self.get, ops.LOAD(self.picker.relative, number)),
-        )
+        natural = self.get(instruction.result)
+        distance = boundary.distance(self.get, ops.LOAD(self.picker.relative, number))
         if instruction in self.picker.candidates:
             self.clock.set(self.clock.get() + 1)
         time = self.clock.get()
@@ -274,14 +300,16 @@ class _Rerun(TolerantCopy):
 
     def reversed(self, boundary: Boundary, natural: Value) -> Value:
         """The instruction's result with its variable just past the threshold, or on it if nothing is reflected."""
-        instruction, reflection = boundary.instruction, self.picker.setting(self.picker.picked(), Setting.REFLECTION)
-        operands, level = self.get_all(instruction.operands), boundary.level(self.get)
+        instruction = boundary.instruction
+        reflection = self.picker.setting(self.picker.picked(), Setting.REFLECTION)
+        operands = self.get_all(instruction.operands)
+        level = boundary.level(self.get)
         operand = operands[boundary.position]
         moved = level - reflection * (operand - level)
         if boundary.is_clamped:
             threshold = boundary.threshold(self.get)
             moved = boundary.operand_at(threshold - reflection * (self.get(boundary.variable) - threshold), self.get)
-            rounded_off = (reflection <= 0) & (abs(moved - level) <= abs(operand - level) * 2.0**-10)
+            rounded_off = (reflection <= 0) & (abs(moved - level) <= abs(operand - level) * _ROUNDED_OFF)
             moved = ops.SELECT(rounded_off, level, moved)
         operands[boundary.position] = moved
         result = self.make(instruction.op, tuple(operands), natural.type)

@@ -86,7 +86,8 @@ def _on_any_path(flags: Floats | Flags) -> Flags:
 
 def _is_within(numbers: Floats, rows: Integers, lender: int, below: Floats | float, above: Floats | float) -> Flags:
     """Whether each row's number is within those factors of the lender's. One that is unknown may be."""
-    own, lent = numbers[rows], numbers[lender]
+    own = numbers[rows]
+    lent = numbers[lender]
     outside: Flags = (own * below < lent) | (own > lent * above)
     return ~outside
 

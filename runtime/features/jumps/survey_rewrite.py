@@ -26,6 +26,7 @@ FIELDS = (
 )
 _ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
 _ELEMENTS = 64  # of an array, whose moves are followed apart
+_MOST_SEARCHED = 32  # values, in looking for the element that a variable comes from
 
 
 @ir_pass
@@ -47,7 +48,7 @@ def _element(variable: Value) -> Value | None:
     """The index of the nearest element of a local array that a variable is computed from."""
     pending = [variable]
     for value in pending:
-        if isinstance(source := value.definition, Instruction) and len(pending) < 32:
+        if isinstance(source := value.definition, Instruction) and len(pending) < _MOST_SEARCHED:
             if source.op is ops.LOAD and source.buffer.space is Space.LOCAL and literal(source.operands[1]) is None:
                 return source.operands[1]
             pending += source.operands
@@ -57,7 +58,8 @@ def _element(variable: Value) -> Value | None:
 class _Surveyor(TolerantCopy):
     def __init__(self, function: Function, boundaries: Sequence[Boundary], report: Buffer) -> None:
         super().__init__(function)
-        self.report, self.boundaries = report, boundaries
+        self.report = report
+        self.boundaries = boundaries
         self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
         self.numbers = {boundary.instruction: number for number, boundary in enumerate(boundaries)}
         fields = (*FIELDS, "last_variable", "last_distance")
@@ -75,13 +77,17 @@ class _Surveyor(TolerantCopy):
         super().visit_instruction(instruction)
 
     def observe(self, number: int) -> None:
-        boundary, relative = self.boundaries[number], ops.LOAD(self.relative, number)
-        record, variable, operand = self.records[boundary], self.get(boundary.variable), self.get(boundary.values[0])
+        boundary = self.boundaries[number]
+        relative = ops.LOAD(self.relative, number)
+        record = self.records[boundary]
+        variable = self.get(boundary.variable)
+        operand = self.get(boundary.values[0])
 
         def distance_of(moved: Value) -> Value:
             return boundary.distance(lambda each: moved if each is boundary.variable else self.get(each), relative)
 
-        distance, last = distance_of(variable), record["last_variable"].get()
+        distance = distance_of(variable)
+        last = record["last_variable"].get()
         earlier = last
         if index := _element(boundary.variable):
             place = self.get(index) & _ELEMENTS - 1

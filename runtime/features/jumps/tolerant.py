@@ -16,7 +16,8 @@ class Variable:
     """A value that is changed inside branches and loops. Promotion puts it in a register."""
 
     def __init__(self, builder: Builder, type: Type, name: str, initial: Operand) -> None:
-        self.builder, self.buffer = builder, builder.allocate(type, 1, name)
+        self.builder = builder
+        self.buffer = builder.allocate(type, 1, name)
         self.set(initial)
 
     def get(self) -> Value:
@@ -39,7 +40,8 @@ class TolerantCopy(Rewriter):
         raise NotImplementedError
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op, operands = instruction.op, self.get_all(instruction.operands)
+        op = instruction.op
+        operands = self.get_all(instruction.operands)
         if instruction.fault is TOO_MANY_STEPS:  # a sound path would go on to make them
             self.perform(op, (operands[0] | ~self.sound.get(),), TOO_MANY_STEPS)
         elif op is ops.CHECK:

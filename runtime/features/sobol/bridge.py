@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ....ir import functions, ops
 from ....ir.dataflow import Flow, Node, varying
-from ....ir.interpreter import Interpreter
+from ....ir.interpreter import Interpreter, Mask
 from ....ir.nodes import BATCHES, Block, Function, If, Instruction, Loop, Statement, Value, results_of, walk
 from ....ir.op import Op
 from ....ir.philox import LOW, philox
@@ -72,25 +72,25 @@ class _Counter(Interpreter):
         self.series: defaultdict[tuple[Any, ...], list[int]] = defaultdict(list)
         self.taken: set[Hashable] = set()
 
-    def run_block(self, block: Block, mask: Any) -> None:
+    def run_block(self, block: Block, mask: Mask) -> None:
         super().run_block([each for each in block if each in self.bridges.needed], None)
 
     def assign(self, target: Value, source: Value) -> None:
         if target in self.bridges.needed:
             super().assign(target, source)
 
-    def run_if(self, statement: If, mask: Any) -> None:
+    def run_if(self, statement: If, mask: Mask) -> None:
         if statement.condition in self.bridges.needed:
             super().run_if(statement, None)
         else:
             self.run_block([*statement.then, *statement.otherwise], None)
 
-    def run_loop(self, loop: Loop, mask: Any) -> None:
+    def run_loop(self, loop: Loop, mask: Mask) -> None:
         if loop.proceed in self.bridges.changing:
             self.values[loop.proceed] = np.True_
         super().run_loop(loop, None)
 
-    def run_instruction(self, instruction: Instruction, mask: Any) -> None:
+    def run_instruction(self, instruction: Instruction, mask: Mask) -> None:
         if instruction not in self.bridges.draws:
             super().run_instruction(instruction, None)
             return

@@ -28,7 +28,8 @@ class Sobol(Feature):
         return remove_dead_code(use_sobol(path, draft.recipe.real, mixed_kinds(draft.simplified)))
 
     def start(self, program: Program, request: Request) -> Monitor:
-        bridges, table = _bridges_of(program), request.table
+        bridges = _bridges_of(program)
+        table = request.table
 
         def tables(row: int) -> Arguments:
             with refusing_row(row):

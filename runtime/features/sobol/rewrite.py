@@ -31,9 +31,12 @@ from ....passes.optimise.fold import Folder
 from ....passes.registry import ir_pass
 from .series import fixed_draws
 
-NORMALS, UNIFORMS, DIGITS = "sobol.normals", "sobol.uniforms", "sobol.digits"
+NORMALS = "sobol.normals"
+UNIFORMS = "sobol.uniforms"
+DIGITS = "sobol.digits"
 # Each step of the bridge splits the sum of a run of normals in two: where the halves go, and their weights.
-PLACES, WEIGHTS = "sobol.places", "sobol.weights"
+PLACES = "sobol.places"
+WEIGHTS = "sobol.weights"
 PLACES_KEPT = "sobol.kept"  # one more than the normals
 TABLE, TABLE_SIZE = "sobol.table", "sobol.table_size"  # [dimension, digit, its value], with bits reversed
 
@@ -55,7 +58,8 @@ def use_sobol(function: Function, real: Type, mixed: set[Op]) -> Function:
 class _Sampler(Folder):
     def __init__(self, real: Type, mixed: set[Op]) -> None:
         super().__init__()
-        self.real, self.mixed = real, mixed
+        self.real = real
+        self.mixed = mixed
         lengths = [Length(INT, name) for name in (NORMALS, UNIFORMS, DIGITS, PLACES_KEPT, TABLE_SIZE)]
         self.normals, self.uniforms, self.digits, self.places_kept, table_size = lengths
         self.places = Buffer(INT, PLACES, Space.INPUT, self.normals, 2)
@@ -92,11 +96,13 @@ class _Sampler(Folder):
         return word
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op, result = instruction.op, instruction.result
+        op = instruction.op
+        result = instruction.result
         if op not in ops.DRAWS or result is None:
             super().visit_instruction(instruction)
             return
-        number, count = self.get(instruction.operands[0]), self.normals if op is ops.NORMAL else self.uniforms
+        number = self.get(instruction.operands[0])
+        count = self.normals if op is ops.NORMAL else self.uniforms
         within = ops.WITHIN(number, count)
 
         def from_point() -> list[Value]:
