@@ -7,7 +7,7 @@ import os
 import re
 from array import array
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from time import perf_counter
 
@@ -93,9 +93,29 @@ class CpuJit(Target):
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """The thread pool of one process. A forked child needs its own, since threads do not survive a fork."""
-    return ThreadPoolExecutor(_MOST_THREADS, "nablajit")
+def _idle_threads(process: int) -> list[ThreadPoolExecutor]:
+    """A pool for each idle thread of one process. A forked child needs its own, since threads do not survive a fork."""
+    return []
+
+
+def _start(work: Callable[[], _Report]) -> Future[_Report]:
+    """Run `work` on the thread that was last busy.
+
+    One large pool would lose count of its idle threads, and start new ones call after call.
+    """
+    idle = _idle_threads(os.getpid())
+    try:
+        thread = idle.pop()
+    except IndexError:
+        thread = ThreadPoolExecutor(1, "nablajit")
+
+    def run() -> _Report:
+        try:
+            return work()
+        finally:
+            idle.append(thread)
+
+    return thread.submit(run)
 
 
 def usable_cores() -> int:
@@ -173,7 +193,7 @@ class _Runner:
 
             work = partial(self.work, fields, scratch_bytes, launch, sums)
             report = partial(_report, launch, fields, range(begin, end), blocks * BATCHES // kernel.lanes, threads)
-            failure, seconds = _in_pool(work, threads, fields, report if launch.progress else None)
+            failure, seconds = _on_threads(work, threads, fields, report if launch.progress else None)
             launch.report(end)
         if failure:
             raise PathFailed(kernel.checks[failure[1]], origin + failure[0])
@@ -206,11 +226,11 @@ def _report(launch: Launch, fields: array[int], positions: range, tasks: int, th
     launch.report(positions.start + int(min(done, 1) * len(positions)))
 
 
-def _in_pool(
+def _on_threads(
     work: Callable[[], _Report], threads: int, fields: array[int], report: Callable[[], None] | None
 ) -> _Report:
-    """Run `work` on some threads. Even one thread runs in the pool, which leaves the caller's free to see a Ctrl-C."""
-    futures = [_pool(os.getpid()).submit(work) for _ in range(threads)]
+    """Run `work` on some threads. Even one is not the caller's, which stays free to see a Ctrl-C."""
+    futures = [_start(work) for _ in range(threads)]
     try:
         while report and wait(futures, _REPORT_SECONDS).not_done:
             report()
