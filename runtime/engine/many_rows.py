@@ -251,7 +251,7 @@ class _Chunk:
             sums = Sums(slots, paths, begin, means, shift, np.zeros((len(means), 0)))
             sums.errors = fields[lines, :, summary.ERROR]
             sums.errors *= unit
-            sums.array_carriers = {
+            sums.summarised_carriers = {
                 name: fields[lines, slots.sums[name], summary.CARRIERS] for name in slots.derivatives
             }
             return sums
@@ -259,7 +259,7 @@ class _Chunk:
         shift = self.table.columns[SHIFT][self.rows] if SHIFT in self.table.columns else None
         sums = of_lines(slice(rows), self.slots, shift)
         squares = squares.reshape(rows, len(self.arrays), self.slots.outputs, summary.PARTS).sum(axis=3)
-        sums.array_carriers.update(zip(self.arrays, 1 / squares.transpose(1, 0, 2)))
+        sums.summarised_carriers.update(zip(self.arrays, 1 / squares.transpose(1, 0, 2)))
         if self.lines > rows:
             sums.contrasts = of_lines(slice(rows, None), replace(self.slots, derivatives=(), stratified=True), None)
         return sums

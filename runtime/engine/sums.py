@@ -42,11 +42,12 @@ class Sums:
     """Every array has the row as its first axis.
 
     `batches` holds the sums as [row, slot, batch]. It is None once they have been summarised, as those of many rows
-    are: `errors` and `array_carriers` then hold all that is left of their spread. A path's results are summed less
-    their row's `shift`. `outputs` holds what is not summed in batches, such as samples.
+    are: `errors` and `summarised_carriers` then hold all that is left of their spread. A path's results are summed
+    less their row's `shift`. `outputs` holds what is not summed in batches, such as samples.
     """
 
     contrasts: Sums | None = None  # see `Request.contrasts`. Its rows are [group, contrast].
+    summarised_carriers: dict[str, Floats]  # see `array_carriers`
 
     def __init__(
         self,
@@ -91,19 +92,18 @@ class Sums:
         errors: Floats = np.sqrt(np.vecdot(self.deviations(), batch_sizes(self.paths, self.first_batch)[1]))
         return errors
 
-    @lazy
     @np.errstate(all="ignore")
-    def array_carriers(self) -> dict[str, Floats]:
-        """For each Greek, as [row, output]: in effect, how many batches carry its variance.
+    def array_carriers(self, name: str) -> Floats:
+        """For one sum of Greeks, as [row, output]: in effect, how many batches carry its variance.
 
         The elements of an array count together, as a far corner of a surface always rests on a few paths.
         """
-        found = {}
-        for name in self.slots.derivatives:
-            squares = self.deviations(self.slots.sums[name]).reshape(len(self.means), self.slots.outputs, -1, BATCHES)
-            shares = squares.sum(axis=2) * batch_sizes(self.paths, self.first_batch)[1]
-            found[name] = 1 / np.square(shares / shares.sum(axis=2, keepdims=True)).sum(axis=2)
-        return found
+        if self.batches is None:
+            return self.summarised_carriers[name]
+        squares = self.deviations(self.slots.sums[name]).reshape(len(self.means), self.slots.outputs, -1, BATCHES)
+        shares = squares.sum(axis=2) * batch_sizes(self.paths, self.first_batch)[1]
+        carriers: Floats = 1 / np.square(shares / shares.sum(axis=2, keepdims=True)).sum(axis=2)
+        return carriers
 
     @np.errstate(all="ignore")
     def carriers(self, parameter: str | None) -> Floats:
@@ -116,7 +116,7 @@ class Sums:
             for each in (self.errors, self.means)
         )
         noisy = variances > _ROUNDING**2 * squares
-        fewest: Floats = np.where(noisy, self.array_carriers[name], math.inf).min(axis=1)
+        fewest: Floats = np.where(noisy, self.array_carriers(name), math.inf).min(axis=1)
         return fewest
 
     @property
@@ -216,7 +216,7 @@ class Sums:
 
         blank = Sums(self.slots, self.paths, self.first_batch, room(self.means), None, room(self.outputs))
         blank.errors = room(self.means)
-        blank.array_carriers = {name: np.zeros((rows, self.slots.outputs)) for name in self.slots.derivatives}
+        blank.summarised_carriers = {name: np.zeros((rows, self.slots.outputs)) for name in self.slots.derivatives}
         if self.contrasts:
             blank.contrasts = self.contrasts.blank(rows * len(self.contrasts.means) // len(self.means))
         return blank
@@ -229,8 +229,8 @@ class Sums:
         self.means[numbers] = part.means
         self.errors[numbers] = part.errors
         self.outputs[numbers] = part.outputs
-        for name, carriers in part.array_carriers.items():
-            self.array_carriers[name][numbers] = carriers
+        for name in part.slots.derivatives:
+            self.summarised_carriers[name][numbers] = part.array_carriers(name)
         if part.shift is not None:
             self.shift = np.zeros((len(self.means), self.slots.outputs)) if self.shift is None else self.shift
             self.shift[numbers] = part.shift
