@@ -175,8 +175,11 @@ class Call:
         found = Valuation(
             sums.values, errors, Derivatives(sums, sources, is_certain), outcome.seconds, outcome.warnings
         )
+        examination = compiled.examination
+        if examination and (examination.is_routine or not errors.item(0) or is_judged_at_once(request.paths)):
+            found.warnings |= examination.warnings(request, outcome, self.labels)
         if moved:
-            _add_gammas(found, compiled, request, outcome, moved)
+            _add_gammas(found, request, outcome, moved)
         if is_judged_at_once(request.paths):
             found.warnings |= found.derivatives.doubts()
         return found
@@ -187,9 +190,13 @@ class Call:
         samples: Floats = run(self.compiled(sampling=True).program, request).sums.samples()[0]
         return samples
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """The user's name for each parameter."""
+        return {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
+
     def explained(self, failure: Failure) -> BaseException:
-        labels = {name: dotted(path) for path, (name, _) in self.traced.inputs.items()}
-        return explain(failure, labels, self.replay)
+        return explain(failure, self.labels, self.replay)
 
     def replay(self, number: int) -> Any:
         options = self.options
@@ -201,11 +208,11 @@ class Call:
         return self.specialiser.replay(self.arguments, self.traced.inputs, path)
 
 
-def _add_gammas(found: Valuation, compiled: Compiled, request: Request, base: Outcome, moved: list[Input]) -> None:
+def _add_gammas(found: Valuation, request: Request, base: Outcome, moved: list[Input]) -> None:
     from ..runtime.features.gammas.differences import Gammas, Source  # slow to import, and most calls have none
 
     sources = found.derivatives.sources
-    gammas = Gammas(compiled.program, request, base, [Source(each.parameter, each.size) for each in sources])
+    gammas = Gammas(base.program, request, base, [Source(each.parameter, each.size) for each in sources])
     for by in moved:
         with standing_for(
             range(request.table.rows), f"This came up when gammas moved `{dotted(by.path)}` by a small step."

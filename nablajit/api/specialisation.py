@@ -19,6 +19,7 @@ from ..passes.plan import Recipe
 from ..passes.staging.limits import MOST_DIFFERENTIATED_OUTPUTS
 from ..runtime.compiling.program import Program
 from ..runtime.features.choice import choose_program, make_blueprint
+from ..runtime.features.doubts.examination import Examination
 from ..runtime.launch import Arguments
 from ..runtime.target import find_target
 from .arguments import Input, InputTree, is_selected, plain_copy
@@ -31,6 +32,7 @@ _MOST_SPECIALISATIONS = 64
 class Compiled:
     program: Program
     device: str
+    examination: Examination | None
     plain_inputs: tuple[InputTree, list[Input]] | None = None  # see `Call.greek_inputs`
 
 
@@ -50,7 +52,8 @@ class Specialisation:
             recipe = self.recipe(options, greeks, sampling)
             target = find_target(name)
             program = choose_program(self.blueprint, recipe, target, device, options["pathwise"], options["sampler"])
-            self.choices[key] = Compiled(program, f"{name}:{device}")
+            examination = Examination(program) if recipe.inputs and not options["pathwise"] else None
+            self.choices[key] = Compiled(program, f"{name}:{device}", examination)
         return self.choices[key]
 
     def recipe(self, options: Options, greeks: bool | tuple[str, ...], sampling: bool) -> Recipe:

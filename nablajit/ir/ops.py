@@ -96,6 +96,32 @@ FMOD: Op = Op(
 )
 
 
+def _floor_quotient(a: Value, b: Value) -> Value:
+    rest = FMOD(a, b)
+    return RINT((a - rest) / b) - CONVERT(NE(rest, 0.0) & ((a < 0) ^ (b < 0)), type=a.type)
+
+
+def _floor_quotient_of(a: Any, b: Any) -> Any:
+    rest = np.fmod(a, b)
+    return np.rint((a - rest) / b) - ((rest != 0) & ((a < 0) ^ (b < 0)))
+
+
+def _rint_sum(x: Value, error: Value) -> Value:
+    is_false_tie = EQ(x - FLOOR(x), 0.5) & NE(error, 0.0)
+    return RINT(SELECT(is_false_tie, x + COPYSIGN(0.5, error), x))
+
+
+def _rint_sum_of(x: Any, error: Any) -> Any:
+    is_false_tie = (x - np.floor(x) == 0.5) & (error != 0)
+    return np.rint(_where(is_false_tie, x + np.copysign(0.5, error), x))
+
+
+# Each of these two is one op so that it is one decision. The first is Python's `//`.
+FLOOR_QUOTIENT: Op = Op("floor_quotient", "rr>r", _floor_quotient_of, expand=_floor_quotient, cost=50)
+# rint_sum(x, error) is the whole number nearest to x + error, for an error below the rounding of x.
+RINT_SUM: Op = Op("rint_sum", "rr>r", _rint_sum_of, expand=_rint_sum, cost=6)
+
+
 def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Op:
     """min or max. Both pass a NaN on, and follow their first operand at a tie."""
     return Op(

@@ -15,7 +15,7 @@ from ..api.arguments import Input, dotted
 from ..api.call import Call
 from ..ir import ops
 from ..ir.nodes import instructions
-from ..passes.analysis.decisions import jumps
+from ..passes.analysis.decisions import find_roundings, jumps
 from ..runtime.engine.failure import Failure
 from ..runtime.engine.hooks import features_of
 from ..runtime.engine.request import Table
@@ -86,7 +86,7 @@ class _Bumper:
         greek = self.greeks.slope_along(parameter, direction)
         found = greek.values[0]
         is_fitted = any(feature.is_fitted for feature in features_of(self.program))
-        if is_fitted or jumps(function, {parameter}):
+        if is_fitted or jumps(function, {parameter}) or find_roundings(function, {parameter}):
             survey = surveyor_of_values(self.program, self.request).survey
             step = surveyed_step(
                 survey(self.arguments), lambda step: survey(self.moved(parameter, step * direction)), size

@@ -6,13 +6,14 @@ import math
 from collections.abc import Callable, Collection
 
 from ...ir import functions, ops
-from ...ir.dataflow import Flow, varying
-from ...ir.nodes import Function, Instruction, Space, Value, constant, instructions, literal
+from ...ir.dataflow import Flow, Node, random_values, varying
+from ...ir.nodes import BOOL, INT, Function, Instruction, Space, Value, constant, instructions, literal
 from ...ir.op import Op, match
 from .activity import smooth_flow
 
 COMPARISONS = (ops.LT, ops.LE, ops.EQ, ops.NE)
 ROUNDINGS = (ops.FLOOR, ops.RINT, ops.CONVERT, functions.CEIL, functions.TRUNC)
+QUOTIENTS = (ops.FMOD, ops.FLOOR_QUOTIENT)  # which round one operand to a multiple of the other
 
 
 def zero_level(x: Value, *_: Value) -> Value:
@@ -22,8 +23,8 @@ def zero_level(x: Value, *_: Value) -> Value:
 # Each op that jumps, other than a comparison: the operand that crosses, and the nearest level at which it does.
 STEPS: dict[Op, tuple[int, Callable[..., Value]]] = {
     **dict.fromkeys(ROUNDINGS, (0, ops.RINT)),
-    ops.RINT: (0, lambda x: ops.FLOOR(x) + 0.5),
-    ops.FMOD: (0, lambda a, b: ops.RINT(a / b) * b),
+    **dict.fromkeys((ops.RINT, ops.RINT_SUM), (0, lambda x, *_: ops.FLOOR(x) + 0.5)),
+    **dict.fromkeys(QUOTIENTS, (0, lambda a, b: ops.RINT(a / b) * b)),
     ops.COPYSIGN: (1, zero_level),
     functions.SIGN: (0, zero_level),
     functions.ATAN2: (0, zero_level),
@@ -47,12 +48,20 @@ def deciding_operands(decision: Instruction) -> tuple[Value, ...]:
 
 
 def is_whole(value: Value) -> bool:
-    return any(match(value, op) for op in ROUNDINGS if op is not ops.CONVERT)
+    return any(match(value, op) for op in (*ROUNDINGS, ops.RINT_SUM, ops.FLOOR_QUOTIENT) if op is not ops.CONVERT)
+
+
+def is_schedule(decision: Instruction, random: Collection[Node]) -> bool:
+    """Whether it compares a step's number with a date that no draw moves, as `i == dates[j]` does."""
+    counted = (operand for each in decision.operands for operand in match(each, ops.CONVERT))
+    is_counted = decision.op in COMPARISONS and any(each.type is INT for each in counted)
+    return is_counted and not any(each in random for each in decision.operands)
 
 
 def path_decisions(function: Function) -> list[Instruction]:
     """The decisions that can go either way from path to path, and that reach a result."""
     changing = varying(function)
+    random = random_values(function)
     useful = Flow(function.body, control=True).upstream(function.buffers(Space.OUTPUT))
     return [
         decision
@@ -60,6 +69,7 @@ def path_decisions(function: Function) -> list[Instruction]:
         if decision.result in useful
         and not changing.isdisjoint(deciding_operands(decision))
         and not (decision.op in COMPARISONS and decision.operands[0] is decision.operands[1])
+        and not is_schedule(decision, random)
         and not (decision.op in ROUNDINGS and is_whole(decision.operands[0]))
         and all(math.isfinite(literal(operand) or 0) for operand in decision.operands)
     ]
@@ -71,3 +81,20 @@ def jumps(function: Function, inputs: Collection[str]) -> list[Instruction]:
     counts = [instruction for instruction in instructions(function.body) if instruction.op is ops.COUNT]
     found = [decision for decision in path_decisions(function) if not decision.continuous]
     return [decision for decision in (*found, *counts) if not moved.isdisjoint(deciding_operands(decision))]
+
+
+def find_roundings(function: Function, inputs: Collection[str]) -> list[Instruction]:
+    """The roundings that an input moves, be it through others, and at which the payoff may jump."""
+    found = [
+        each
+        for each in decisions(function)
+        if each.op in (*ROUNDINGS, *QUOTIENTS, ops.RINT_SUM)
+        and not each.continuous
+        and not (each.op in ROUNDINGS and is_whole(each.operands[0]))
+    ]
+    if not found:
+        return []
+    numbers = Flow(function.body, control=False, follows=lambda each, place: each.operands[place].type is not BOOL)
+    moved = numbers.downstream(each for each in function.parameters if each.name in inputs)
+    useful = Flow(function.body, control=True).upstream(function.buffers(Space.OUTPUT))
+    return [each for each in found if each.result in moved and each.result in useful]

@@ -14,7 +14,7 @@ from ..staging.split import split_setup
 from .adjoint import add_adjoint, derivative_buffer
 from .chain_rule import ChainRule
 
-_DECIDING = (ops.MIN, ops.MAX, ops.ABS, ops.FLOOR, ops.RINT, ops.COPYSIGN, ops.FMOD)
+_DECIDING = (ops.MIN, ops.MAX, ops.ABS, ops.FLOOR, ops.RINT, ops.RINT_SUM, ops.COPYSIGN, ops.FMOD, ops.FLOOR_QUOTIENT)
 
 
 @ir_pass

@@ -9,7 +9,7 @@ from operator import attrgetter
 from ...ir.nodes import F64
 from ...ir.profile import Profile
 from ...lazy import lazy
-from ...passes.plan import Recipe
+from ...passes.plan import Recipe, Rewrite
 from ..target import Executable, KernelOptions, Target
 from .blueprint import Blueprint
 from .build import Build, Part
@@ -41,6 +41,12 @@ class Program:
             recipe = replace(self.recipe, guards_zeros=guards_zeros, checkpoints=checkpoints, negative_indexes=key[2])
             self.builds[key] = Build(self.blueprint, recipe, self.target, self.device)
         return self.builds[key]
+
+    def with_feature(self, old: Rewrite, new: Rewrite) -> Program:
+        if new == old:
+            return self
+        features = tuple(new if each is old else each for each in self.recipe.features)
+        return program_for(self.blueprint, replace(self.recipe, features=features), self.target, self.device)
 
     def require_device(self) -> None:
         if not self.has_device:

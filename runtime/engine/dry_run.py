@@ -10,7 +10,7 @@ from ...ir.dataflow import Flow
 from ...ir.interpreter import Interpreter
 from ...ir.nodes import BATCHES, Function, Space, free_values, instructions
 from ...passes.optimise.dead_code import keep_only
-from ...passes.plan import Each
+from ...passes.plan import Each, Rewrite
 from ..compiling.build import Build, Part
 from ..compiling.program import Program
 from ..launch import Launch
@@ -46,6 +46,10 @@ def _interpreter(function: Function | None) -> Executable:
 
 
 class _DryProgram(Program):
+    def with_feature(self, old: Rewrite, new: Rewrite) -> Program:
+        other = super().with_feature(old, new)
+        return self if other is self else _DryProgram(other.blueprint, other.recipe, other.target, other.device)
+
     def executables(self, build: Build, parts: Sequence[Part], request: object) -> list[Executable]:
         """Interpret only what decides whether a tape is full."""
         setup, path = (build.part_for(each).find_function() for each in (Each.ROW, Each.PATH))

@@ -53,6 +53,10 @@ class Feature(Rewrite):
     stratifies: ClassVar[bool] = False  # see `Slots.stratified`
     is_fitted: ClassVar[bool] = False  # whether it is fitted to each row's inputs, with noise that no batch shows
 
+    def adapted(self, program: Program, request: Request) -> Feature:
+        """The form of this feature that suits a request's inputs. If that is another, it has a program of its own."""
+        return self
+
     def start(self, program: Program, request: Request) -> Monitor:
         """Prepare a run, perhaps by runs of its own. The table has what earlier features supply."""
         return Monitor()

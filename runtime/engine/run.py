@@ -34,6 +34,7 @@ class Outcome:
     seconds: float  # without the time to compile
     warnings: Warnings
     monitors: dict[Feature, Monitor]
+    program: Program  # with its features adapted
     build: Build  # the last that ran
 
     def bequest(self, rows: Rows) -> dict[object, object]:
@@ -52,7 +53,10 @@ def run(program: Program, request: Request) -> Outcome:
         program.require_device()
     monitors: dict[Feature, Monitor] = {}
     for feature in features_of(program):
-        monitors[feature] = feature.start(program, replace(request, table=_supplied(request.table, monitors.values())))
+        supplied = replace(request, table=_supplied(request.table, monitors.values()))
+        adapted = feature.adapted(program, supplied)
+        program = program.with_feature(feature, adapted)
+        monitors[adapted] = adapted.start(program, supplied)
     loop = _RetryLoop(program, request, list(monitors.values()))
     sums = loop.finish()
     seconds = loop.launcher.seconds
@@ -60,7 +64,7 @@ def run(program: Program, request: Request) -> Outcome:
     for monitor in monitors.values():
         warnings |= monitor.warnings(sums)
         seconds += monitor.seconds
-    return Outcome(sums, seconds, warnings, monitors, loop.build)
+    return Outcome(sums, seconds, warnings, monitors, program, loop.build)
 
 
 def _supplied(table: Table, monitors: Iterable[Monitor]) -> Table:

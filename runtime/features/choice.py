@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.nodes import Function
-from ...passes.analysis.decisions import jumps
+from ...passes.analysis.decisions import find_roundings, jumps
 from ...passes.plan import Recipe
 from ..compiling.blueprint import Blueprint
 from ..compiling.program import Program, program_for
@@ -25,16 +25,18 @@ def choose_program(
 ) -> Program:
     """Features start in the order in which they are added here, after those of the blueprint."""
     inputs = recipe.inputs
-    if (
-        inputs
-        and not pathwise
-        and blueprint.remember(lambda: bool(jumps(blueprint.simplified, inputs)), "jumps", inputs)
-    ):
-        from .jumps.feature import Jumps
+    if inputs and not pathwise:
+        may_jump, rounds = blueprint.remember(lambda: _jumps_and_rounds(blueprint.simplified, inputs), "jumps", inputs)
+        if may_jump or rounds:
+            from .jumps.feature import Jumps
 
-        recipe = replace(recipe, features=(Jumps.for_program(Program(blueprint, recipe, target, device)),))
+            recipe = replace(recipe, features=(Jumps.for_program(Program(blueprint, recipe, target, device), rounds),))
     if sampler == "sobol":
         from .sobol.feature import Sobol
 
         recipe = replace(recipe, features=(*recipe.features, Sobol()))
     return program_for(blueprint, recipe, target, device)
+
+
+def _jumps_and_rounds(function: Function, inputs: frozenset[str]) -> tuple[bool, bool]:
+    return bool(jumps(function, inputs)), bool(find_roundings(function, inputs))

@@ -117,13 +117,11 @@ def _divide_whole(name: str, a: Value, b: Value) -> Value:
 
 
 def _divide_real(name: str, a: Value, b: Value) -> Value:
-    rest = ops.FMOD(a, b)
-    signs_differ = ops.NE(rest, 0.0) & ((a < 0) ^ (b < 0))
-    result = (
-        ops.SELECT(signs_differ, rest + b, rest)
-        if name == "mod"
-        else ops.RINT((a - rest) / b) - ops.CONVERT(signs_differ, type=F64)
-    )
+    if name == "mod":
+        rest = ops.FMOD(a, b)
+        result = ops.SELECT(ops.NE(rest, 0.0) & ((a < 0) ^ (b < 0)), rest + b, rest)
+    else:
+        result = ops.FLOOR_QUOTIENT(a, b)
     trace().made_from[result] = [a, b]
     return result
 
@@ -240,9 +238,7 @@ def round_to_digits(x: Scalar, digits: int) -> Scalar:
     scale = 10.0 ** abs(digits)
     if digits < 0:
         return ops.RINT(x / scale) * scale
-    scaled, error = exact_product(x, scale)
-    false_tie = ops.EQ(scaled - ops.FLOOR(scaled), 0.5) & ops.NE(error, 0.0)
-    return ops.RINT(ops.SELECT(false_tie, scaled + ops.COPYSIGN(0.5, error), scaled)) / scale
+    return ops.RINT_SUM(*exact_product(x, scale)) / scale
 
 
 def _on_sizes(known: Callable[[int, int], int], op: Op, neutral: int | None = None) -> Callable[[Size, Size], Size]:

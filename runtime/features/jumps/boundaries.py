@@ -17,7 +17,7 @@ from ....ir.dataflow import Flow, Node, random_values
 from ....ir.nodes import Block, Function, Instruction, Value, blocks_of, instructions, looped_statements
 from ....ir.op import Op, match
 from ....ir.site import Site
-from ....passes.analysis.decisions import COMPARISONS, STEPS, jumps, path_decisions, zero_level
+from ....passes.analysis.decisions import COMPARISONS, QUOTIENTS, STEPS, jumps, path_decisions, zero_level
 
 Lookup: TypeAlias = Callable[[Value], Value]
 
@@ -26,7 +26,7 @@ _EDGES = (ops.SQRT, functions.LOG, functions.POW)
 _LEAST_UNIT = 1e-30  # of a distance, whose reciprocal must be finite in fp32
 
 # From an op's result and its other operands, back to the operand at each position.
-_LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
+LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
     ops.ADD: (lambda y, b: y - b,) * 2,
     ops.SUB: (lambda y, b: y + b, lambda y, a: a - y),
     ops.MUL: (lambda y, b: y / b,) * 2,
@@ -36,7 +36,7 @@ _LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
     ops.FMA: (*(lambda y, b, c: (y - c) / b,) * 2, lambda y, a, b: y - a * b),
     **dict.fromkeys(CLAMPS, (lambda y, _: y,) * 2),
 }
-_INVERSES = _LINEAR_INVERSES | {functions.EXP: (functions.LOG,), functions.LOG: (functions.EXP,)}
+_INVERSES = LINEAR_INVERSES | {functions.EXP: (functions.LOG,), functions.LOG: (functions.EXP,)}
 
 
 class Kind(StrEnum):
@@ -148,8 +148,8 @@ def find_boundaries(function: Function, inputs: Collection[str]) -> list[Boundar
     found = []
     for instruction in instructions(function.body):
         if instruction in jumping or instruction in deciding or _may_bend(instruction, random):
-            found.append(_boundary(instruction, instruction in jumping, random, order))
-    copies = Flow(function.body, control=False, follows=_is_copy)
+            found.append(boundary_of(instruction, instruction in jumping, random, order))
+    copies = Flow(function.body, control=False, follows=is_copy)
     sources = (value for boundary in found if boundary.kind is Kind.JUMP for value in boundary.values)
     related = copies.downstream(copies.upstream(sources) & random)
     found = [each for each in found if each.instruction in jumping or not related.isdisjoint(each.values)]
@@ -186,7 +186,7 @@ def _may_bend(instruction: Instruction, random: set[Node]) -> bool:
     return (op in _EDGES or op is ops.ABS) and operands[0].type.is_real and operands[0] in random
 
 
-def _boundary(instruction: Instruction, jumping: bool, random: set[Node], order: dict[Value | None, int]) -> Boundary:
+def boundary_of(instruction: Instruction, jumping: bool, random: set[Node], order: dict[Value | None, int]) -> Boundary:
     op = instruction.op
     operands = instruction.operands
     if op is ops.COUNT:
@@ -202,7 +202,7 @@ def _boundary(instruction: Instruction, jumping: bool, random: set[Node], order:
         kind = Kind.CHOSEN if random.isdisjoint(operands) else Kind.JUMP
     boundary = Boundary(instruction, position, kind, fixed, [])
     # Levels that repeat stay evenly spaced only through linear steps.
-    inverses = _LINEAR_INVERSES if boundary.repeats else _INVERSES
+    inverses = LINEAR_INVERSES if boundary.repeats else _INVERSES
     while fixed and isinstance(step := boundary.variable.definition, Instruction):
         drawn = [index for index, operand in enumerate(step.operands) if operand in random]
         if len(drawn) != 1 or drawn[0] >= len(inverses.get(step.op, ())):
@@ -211,7 +211,7 @@ def _boundary(instruction: Instruction, jumping: bool, random: set[Node], order:
     return boundary
 
 
-def _is_copy(instruction: Instruction, position: int) -> bool:
+def is_copy(instruction: Instruction, position: int) -> bool:
     passes_on = instruction.op in (*CLAMPS, ops.SELECT, ops.LOAD, ops.STORE)
     return passes_on and instruction.operands[position].type.is_real
 
@@ -220,7 +220,7 @@ def _shorten_chains(found: list[Boundary], function: Function, random: set[Node]
     """Stop at a value that is kept, as `s` is by `low = min(low, s)`: a test of `low` can then tie with one of `s`."""
 
     def keeps(instruction: Instruction, position: int) -> bool:
-        return _is_copy(instruction, position) and (instruction.op not in CLAMPS or random >= {*instruction.operands})
+        return is_copy(instruction, position) and (instruction.op not in CLAMPS or random >= {*instruction.operands})
 
     kept = Flow(function.body, control=False, follows=keeps).users
     sharers = Counter(value for boundary in found for value in boundary.values)
@@ -237,7 +237,7 @@ def _describe_loops(found: list[Boundary], function: Function) -> None:
         steps = [(boundary.instruction, boundary.position), *boundary.chain]
         others = [each for step, position in steps for index, each in enumerate(step.operands) if index != position]
         source = boundary.variable.definition
-        copied = not isinstance(source, Instruction) or _is_copy(source, len(source.operands) - 1)
+        copied = not isinstance(source, Instruction) or is_copy(source, len(source.operands) - 1)
         boundary.shifts = not looped.isdisjoint(each.definition for each in others)
         boundary.sticks = copied and boundary.instruction in looped and not boundary.shifts
     if any(boundary.shifts and boundary.kind is Kind.JUMP for boundary in found):
@@ -253,6 +253,6 @@ def _find_leaders(block: Block, boundaries: dict[Instruction, Boundary], seen: d
         if isinstance(statement, Instruction) and (boundary := boundaries.get(statement)):
             key: Hashable = frozenset(statement.operands)
             if statement.op not in COMPARISONS:
-                key = STEPS[statement.op][1], statement.operands if statement.op is ops.FMOD else boundary.values[0]
+                key = STEPS[statement.op][1], statement.operands if statement.op in QUOTIENTS else boundary.values[0]
             boundary.leader = seen.get(key)
             seen.setdefault(key, boundary)

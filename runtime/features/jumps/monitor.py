@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
-from ....ir.site import describe
+from ....ir.site import Site, describe
 from ...compiling.program import Program
 from ...engine.failure import standing_for
 from ...engine.hooks import Feature, Monitor, Warnings
@@ -21,7 +21,7 @@ from .boundaries import Kind
 from .cohort import Cohort, seen_in
 from .evidence import FEW, Watch
 from .sketch import Sketch
-from .survey import Survey, Surveyor
+from .survey import Survey, Surveying, Surveyor
 from .windows import choose_windows
 
 MOST_ROWS_APART = 8  # so few rows each have a survey of their own, and so the Greeks of their single calls
@@ -48,6 +48,10 @@ _SAT_ON = (
     "many paths sit exactly on its boundary, so the value itself jumps at these inputs and has no derivative. "
     "Move an input off the boundary"
 )
+_CROWDED = (
+    "it rounds to a very fine step, and cannot be left out, since its result is an index, is tested for equality or "
+    "matters to its last digit"
+)
 
 
 @dataclass
@@ -68,13 +72,16 @@ class JumpMonitor(Monitor):
     sketch: Sketch | None = None
     columns: Columns | None = None  # while no window changes
 
-    def __init__(self, feature: Feature, program: Program, request: Request, estimating: bool) -> None:
+    def __init__(
+        self, feature: Feature, program: Program, request: Request, surveying: Surveying, estimating: bool
+    ) -> None:
         self.feature = feature
         self.program = program
         self.request = request
         self.estimating = estimating
-        self.surveyor = Surveyor(program, program.recipe.inputs, request)
+        self.surveyor = Surveyor(program, surveying, request)
         self.trial_seconds = 0.0
+        self.crowded: Sequence[Site | None] = ()  # the roundings that are too fine for their jumps to be found
         rows = request.table.rows
         self.inherits = bool(request.inherited)
         if request.inherited:
@@ -233,10 +240,10 @@ class JumpMonitor(Monitor):
                     found[number, FEW] += self.with_few_paths(cohort, number, rows, sums)
             for number, trouble in troubles.items():
                 found[number, trouble] += rows.tolist()
-        messages: Warnings = {}
+        messages = {_message(site, _CROWDED): [*range(len(sums.means))] for site in self.crowded}
         for (number, trouble), affected in found.items():
             if affected:
-                messages.setdefault(self.message(number, trouble), []).extend(affected)
+                messages.setdefault(_message(self.surveyor.boundaries[number].site, trouble), []).extend(affected)
         return messages
 
     def with_few_paths(self, cohort: Cohort, number: int, rows: Integers, sums: Sums) -> list[int]:
@@ -254,7 +261,7 @@ class JumpMonitor(Monitor):
         few: list[int] = rows[seen.is_sparse | unsure].tolist()
         return few
 
-    def message(self, number: int, trouble: str) -> str:
-        problem = f"The Greeks may be wrong. What this decision's jump adds to them cannot be estimated: {trouble}"
-        advice = "The value is right. pathwise=True leaves jumps out, without this warning."
-        return describe(problem, self.surveyor.boundaries[number].site, advice)
+
+def _message(site: Site | None, trouble: str) -> str:
+    problem = f"The Greeks may be wrong. What this decision's jump adds to them cannot be estimated: {trouble}"
+    return describe(problem, site, "The value is right. pathwise=True leaves jumps out, without this warning.")

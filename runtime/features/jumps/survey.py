@@ -9,18 +9,19 @@ import numpy as np
 from ....ir.nodes import Function
 from ....lazy import lazy
 from ....passes.optimise.simplify import simplify
-from ....passes.plan import Draft, Recipe
-from ...compiling.program import Program, program_for
+from ....passes.plan import Draft
+from ...compiling.program import Program
 from ...engine.hooks import Feature
 from ...engine.request import Request, Table
-from ...engine.run import run
 from ...launch import Arguments, Flags, Floats
+from .barriers.extremes import use_extremes
 from .boundaries import Kind, Traits, find_boundaries, traits_of
+from .host import host_program, sample_on_host
 from .rewrite import RELATIVE
+from .rounding.rewrite import leave_out_roundings
 from .survey_rewrite import FIELDS, add_survey
 
 _PATHS = 2048  # enough to place a window within a few percent, and to meet an event of one in 700 three times
-_SEED = 0x6A756D70  # any other than the usual ones, so that windows do not depend on the paths that they weigh
 # A line tests levels of mixed sizes if its variable spans this ratio on more than this share of the paths.
 _MIXED_RATIO = 3
 _MIXED_SHARE = 1 / 4
@@ -33,8 +34,10 @@ class Surveying(Feature):
 
     name = "jumps"
     inputs: frozenset[str]
+    fine: frozenset[int]  # see `leave_out_roundings`
 
     def before_split(self, whole: Function, draft: Draft) -> Function:
+        whole = use_extremes(leave_out_roundings(whole, self.inputs, self.fine), self.inputs)
         boundaries = find_boundaries(whole, self.inputs)
         draft.notes["boundaries"] = traits_of(boundaries)
         return simplify(add_survey(whole, boundaries))
@@ -62,11 +65,11 @@ class Survey:
 
 
 class Surveyor:
-    """Takes surveys for one request. They all run the same paths, unless the payoff reads paths by their number."""
+    """Takes surveys for one request."""
 
-    def __init__(self, program: Program, inputs: frozenset[str], request: Request) -> None:
-        self.program = surveying_program(program, inputs)
-        self.inputs = inputs
+    def __init__(self, program: Program, surveying: Surveying, request: Request) -> None:
+        self.program = host_program(program, surveying)
+        self.inputs = surveying.inputs
         self.request = request
         self.boundaries = boundaries_of(self.program)
         self.seconds = 0.0
@@ -85,21 +88,10 @@ class Surveyor:
 
     def run(self, table: Table, paths: int, relative: Flags) -> Survey:
         """Survey every row of a table. The paths of one row follow those of the last."""
-        request = Request(table.with_shared({RELATIVE: relative}), _SEED, 0, paths, self.request.threads)
-        request.together = table.rows > 1
-        if self.program.blueprint.reads_path_index:
-            request.seed = self.request.seed
-            request.first_path = self.request.first_path
-            request.paths = min(self.request.paths, paths)
-        outcome = run(self.program, request)
+        outcome = sample_on_host(self.program, self.request, table.with_shared({RELATIVE: relative}), paths)
         self.seconds += outcome.seconds
         samples = outcome.sums.samples()
         return Survey(samples.reshape(-1, samples.shape[2]), self.program.blueprint.outputs, relative)
-
-
-def surveying_program(program: Program, inputs: frozenset[str]) -> Program:
-    recipe = Recipe(strict=program.recipe.strict, sampling=True, features=(Surveying(inputs),))
-    return program_for(program.blueprint, recipe, program.target.host)
 
 
 def boundaries_of(surveying: Program) -> list[Traits]:

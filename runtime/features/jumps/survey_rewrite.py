@@ -10,7 +10,7 @@ from ....ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, V
 from ....passes.registry import ir_pass
 from .boundaries import Boundary
 from .rewrite import RELATIVE
-from .tolerant import TolerantCopy, Variable
+from .tolerant import Reporter, Variable
 
 # What a path reports of each boundary. NaN stands for none, and a flag is 1.
 FIELDS = (
@@ -32,16 +32,8 @@ _MOST_SEARCHED = 32  # values, in looking for the element that a variable comes 
 @ir_pass
 def add_survey(function: Function, boundaries: Sequence[Boundary]) -> Function:
     """The new output is the path's results, 1 if no check failed, and then the `FIELDS` of each boundary."""
-    (output,) = function.buffers(Space.OUTPUT)
-    size = function.output_size
-    report = Buffer(F64, output.name, Space.OUTPUT, constant(size + 1 + len(FIELDS) * len(boundaries), INT))
-    surveyor = _Surveyor(function, boundaries, report)
-    surveyor.run(function)
-    numbers = [record[field].get() for record in surveyor.records.values() for field in FIELDS]
-    for index, number in enumerate([surveyor.convert(surveyor.sound.get(), F64), *numbers], size):
-        surveyor.store(report, index, number)
-    parameters = [report if each is output else each for each in function.parameters]
-    return Function(function.name, [*parameters, surveyor.relative], surveyor.block)
+    surveyor = _Surveyor(function, boundaries)
+    return surveyor.report(function, surveyor.relative)
 
 
 def _element(variable: Value) -> Value | None:
@@ -55,10 +47,9 @@ def _element(variable: Value) -> Value | None:
     return None
 
 
-class _Surveyor(TolerantCopy):
-    def __init__(self, function: Function, boundaries: Sequence[Boundary], report: Buffer) -> None:
-        super().__init__(function)
-        self.report = report
+class _Surveyor(Reporter):
+    def __init__(self, function: Function, boundaries: Sequence[Boundary]) -> None:
+        super().__init__(function, len(FIELDS) * len(boundaries))
         self.boundaries = boundaries
         self.relative = Buffer(BOOL, RELATIVE, Space.INPUT, constant(len(boundaries), INT))
         self.numbers = {boundary.instruction: number for number, boundary in enumerate(boundaries)}
@@ -67,9 +58,7 @@ class _Surveyor(TolerantCopy):
         self.elements = {each: self.allocate(F64, _ELEMENTS) for each in boundaries if _element(each.variable)}
         for distances in self.elements.values():
             self.fill(distances, _ELEMENTS, math.nan)
-
-    def write_result(self, index: Value, value: Value) -> None:
-        self.store(self.report, index, value)
+        self.variables = [record[field] for record in self.records.values() for field in FIELDS]
 
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction in self.numbers:

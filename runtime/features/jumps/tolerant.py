@@ -7,7 +7,21 @@ from collections.abc import Sequence
 from ....ir import ops
 from ....ir.builder import Builder
 from ....ir.dataflow import varying
-from ....ir.nodes import BOOL, INT, Buffer, Function, Instruction, Loop, Operand, Space, Type, Value, results_of
+from ....ir.nodes import (
+    BOOL,
+    F64,
+    INT,
+    Buffer,
+    Function,
+    Instruction,
+    Loop,
+    Operand,
+    Space,
+    Type,
+    Value,
+    constant,
+    results_of,
+)
 from ....ir.rewriter import Rewriter
 from ....passes.staging.limits import TOO_MANY_STEPS
 
@@ -26,6 +40,11 @@ class Variable:
     def set(self, value: Operand, when: Value | None = None) -> None:
         chosen = value if when is None else self.builder.emit(ops.SELECT, when, value, self.get())
         self.builder.store(self.buffer, 0, chosen)
+
+
+def safe_index(buffer: Buffer, index: Value) -> Value:
+    """An index into a local buffer that needs no check. A list that has outgrown its room relies on one."""
+    return ops.SELECT(ops.WITHIN(index, buffer.static_size or 0), index, 0, type=INT)
 
 
 class TolerantCopy(Rewriter):
@@ -49,8 +68,7 @@ class TolerantCopy(Rewriter):
         elif op is ops.STORE and instruction.buffer.space is Space.OUTPUT:
             self.write_result(*operands[1:])
         elif operands and isinstance(buffer := operands[0], Buffer) and buffer.space is Space.LOCAL:
-            # A list that has outgrown its room relies on its check.
-            index = ops.SELECT(ops.WITHIN(operands[1], buffer.static_size or 0), operands[1], 0, type=INT)
+            index = safe_index(buffer, operands[1])
             if instruction.result:
                 self.bind([instruction.result], [ops.LOAD(buffer, index)])
             else:
@@ -68,3 +86,25 @@ class TolerantCopy(Rewriter):
             count = ops.SELECT(self.sound.get(), count, 0)
         initial = self.get_all(each.initial for each in loop.carried)
         self.bind(results_of(loop), self.rebuild_loop(loop, initial, trip, count))
+
+
+class Reporter(TolerantCopy):
+    """Makes a function whose output is the path's results, 1 if no check failed, and then some `variables`."""
+
+    variables: Sequence[Variable] = ()
+
+    def __init__(self, function: Function, variables: int) -> None:
+        super().__init__(function)
+        (self.output,) = function.buffers(Space.OUTPUT)
+        self.longer = Buffer(F64, self.output.name, Space.OUTPUT, constant(function.output_size + 1 + variables, INT))
+
+    def write_result(self, index: Value, value: Value) -> None:
+        self.store(self.longer, index, value)
+
+    def report(self, function: Function, *parameters: Value) -> Function:
+        """Copy the function, with any new `parameters` after its own."""
+        self.run(function)
+        for index, variable in enumerate([self.sound, *self.variables], function.output_size):
+            self.store(self.longer, index, self.convert(variable.get(), F64))
+        own = [self.longer if each is self.output else each for each in function.parameters]
+        return Function(function.name, [*own, *parameters], self.block)

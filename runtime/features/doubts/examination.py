@@ -1,0 +1,55 @@
+"""Decides which doubts a run calls for. Most payoffs have none, and pay only for looking that up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ...compiling.program import Program
+from ...engine.hooks import Warnings, features_of
+from ...engine.request import Request
+from ...engine.run import Outcome
+
+_FLAT = 1e-12  # of a value. With a smaller error, it is the same on every path.
+
+
+class Examination:
+    """What a program's payoff has that may need a look."""
+
+    def __init__(self, program: Program) -> None:
+        self.has_suspects, self.grids = program.blueprint.remember(
+            lambda: _find(program), "doubts", program.recipe.inputs
+        )
+        self.is_routine = self.has_suspects or bool(self.grids)  # whether every run needs it
+
+    def warnings(self, request: Request, outcome: Outcome, labels: Mapping[str, str]) -> Warnings:
+        """`labels` gives the user's name for each parameter."""
+        sums = outcome.sums
+        is_flat = ~(sums.value_errors > _FLAT * abs(sums.values)) & (request.paths > 1)
+        if not self.is_routine and not is_flat.any():
+            return {}
+        from ..jumps.feature import Jumps  # these are slow to import
+        from .solvers import Solvers
+        from .unseen import steep_ramps, unpaid_options
+
+        program = outcome.program
+        for feature in program.blueprint.features:
+            request = replace(request, table=outcome.monitors[feature].supply(request.table))  # type: ignore[index]
+        found = steep_ramps(program, request, self.grids)
+        if np.any(is_flat):
+            found |= unpaid_options(program, request, is_flat)
+        if self.has_suspects:
+            fine = next((each.fine for each in features_of(program) if isinstance(each, Jumps)), frozenset[int]())
+            found |= Solvers(program, request, fine).warnings(labels)
+        return found
+
+
+def _find(program: Program) -> tuple[bool, list[str | None]]:
+    from .ramps import RampFinder
+    from .solver_rewrite import find_suspects
+
+    function = program.blueprint.simplified
+    inputs = program.recipe.inputs
+    return bool(find_suspects(function, inputs)), [each.grid for each in RampFinder(function, inputs).ramps()]

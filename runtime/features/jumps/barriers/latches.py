@@ -1,0 +1,246 @@
+"""Finds latches: tests in a loop for which it matters only whether they ever fire, and not when or how often.
+
+Firing gives some of the loop's variables values that are known before the loop, and that last to its end. Whatever
+else firing changes is spoilt. The payoff must be the same formula whatever the spoilt values are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from .....errors import NumericalError
+from .....ir import ops
+from .....ir.dataflow import Flow, varying
+from .....ir.nodes import (
+    MOST_WHILE_TRIPS,
+    Block,
+    Buffer,
+    Carried,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Statement,
+    Value,
+    constant,
+    free_values,
+    instructions,
+    literal,
+    operands_of,
+    results_of,
+    walk,
+)
+from .....ir.op import match
+from .....ir.site import Fault
+from .....passes.analysis.decisions import COMPARISONS
+from .....passes.analysis.formulas import Evaluation, Unknowns, after_loop, before_trip, carried_buffers
+
+Pins: TypeAlias = dict[Hashable, int]
+Nest: TypeAlias = tuple[tuple[If | Loop, bool], ...]  # what a statement is in, from the outside, with each arm
+
+# Only a rerun can fail this check: see `extremes.py`.
+CANNOT_GO_ON = Fault(NumericalError, "a path cannot go on past its barrier")
+
+
+@dataclass
+class Latch:
+    loop: Loop
+    test: Instruction
+    trigger: Instruction  # the test, or its `and` or `or` with a flag that enables it
+    fires_on: bool
+    settled: dict[Carried, Value]
+    exits: bool
+    skipped: set[Instruction]  # the checks that a path which has fired does not make
+    # Spoilt variables that must keep the value of the trip that fires: True for that at its end, or else its start.
+    frozen: dict[Carried, bool] = field(default_factory=dict)
+
+
+class LatchFinder:
+    """`evaluations` counts its work."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.unknowns = Unknowns()
+        self.nests = dict(_nests(function.body, ()))
+        self.evaluations = 0
+
+    def loop_around(self, statement: Statement) -> Loop | None:
+        return next((each for each, _ in reversed(self.nests[statement]) if isinstance(each, Loop)), None)
+
+    def evaluate(self, pinned: Pins, multiplying: bool = True) -> Evaluation:
+        self.evaluations += 1
+        return Evaluation(self.function, self.unknowns, pinned, multiplying, on_boundary=False)
+
+    def reaching(self, statement: Statement) -> Pins:
+        """Pins that make a statement run, in a trip of its loop."""
+        pinned: Pins = {}
+        for outer, arm in reversed(self.nests[statement]):
+            if isinstance(outer, Loop):
+                break
+            pinned |= _pins(outer.condition, arm)
+        return pinned
+
+    def latch_of(self, test: Instruction) -> Latch | None:
+        loop = self.loop_around(test)
+        assert loop
+        triggers = [(test, True), (test, False)]
+        triggers += [
+            (each, each.op is ops.AND)
+            for each in instructions(loop.body)
+            if each.op in (ops.AND, ops.OR) and test.result in each.operands and self.loop_around(each) is loop
+        ]
+        return next(filter(None, (self.try_trigger(loop, test, *each) for each in triggers)), None)
+
+    def try_trigger(self, loop: Loop, test: Instruction, trigger: Instruction, fires_on: bool) -> Latch | None:
+        quiet, firing = (
+            self.evaluate(self.reaching(trigger) | {trigger.result: int(on)}) for on in (not fires_on, fires_on)
+        )
+        exits = not firing.get(loop.proceed)
+        known = [
+            *free_values([loop]),
+            *(each for inner in walk([loop]) for each in operands_of(inner) if literal(each) is not None),
+        ]
+        settled: dict[Carried, Value] = {}
+        for carried in loop.carried:
+            type = carried.next.type
+            number = firing.get(carried.next)
+            for value in (constant(0, type), constant(1, type), *known):
+                is_same = value.type is type and not isinstance(value, Buffer) and firing.get(value) == number
+                if is_same and (exits or number != quiet.get(carried.next)):
+                    settled.setdefault(carried, value)
+        if not settled or not quiet.get(loop.proceed):
+            return None
+
+        # Each pair is a trip as written, and the same trip of the loop in which nothing ever fires.
+        pairs = [(firing, quiet)]
+        others: list[Carried | Buffer] = [each for each in loop.carried if each not in settled]
+        others += carried_buffers(loop)
+        spoilt = others
+        if not exits:
+            never = self.evaluate({trigger.result: int(not fires_on)})
+            later, spoilt = self.later_trip(loop, settled, others, pairs[0], never)
+            exits = not later.get(loop.proceed)
+            pairs.append((later, never))
+            if any(later.get(each.next) != later.get(value) for each, value in settled.items()):
+                return None
+            if not exits and any(ours.get(loop.proceed) != theirs.get(loop.proceed) for ours, theirs in pairs):
+                return None
+            spoilt = others if exits else spoilt
+        checks = [each for each in instructions(loop.body) if each.op is ops.CHECK]
+        differing = {each for ours, theirs in pairs for each in checks if ours.failures[each] != theirs.failures[each]}
+        if any(ours.failures[each] not in (0, theirs.failures[each]) for ours, theirs in pairs for each in differing):
+            return None  # only a path that has fired makes it
+        latch = Latch(loop, test, trigger, fires_on, settled, exits, set(checks) if exits else differing)
+        return latch if self.spoils_nothing(latch, spoilt, firing, quiet) else None
+
+    def later_trip(
+        self,
+        loop: Loop,
+        settled: Mapping[Carried, Value],
+        others: list[Carried | Buffer],
+        first: tuple[Evaluation, Evaluation],
+        never: Evaluation,
+    ) -> tuple[Evaluation, list[Carried | Buffer]]:
+        """A trip after the one that fires, and which of the `others` the firing spoils sooner or later."""
+        spoilt: list[Carried | Buffer] = []
+        while True:
+            pinned: Pins = {each.parameter: never.get(value) for each, value in settled.items()}
+            keys = (before_trip(loop, each) if isinstance(each, Buffer) else each.parameter for each in spoilt)
+            later = self.evaluate(pinned | self.scrambled(keys))
+            changed = [
+                each
+                for each in others
+                if any(_left(ours, loop, each) != _left(theirs, loop, each) for ours, theirs in (first, (later, never)))
+            ]
+            if len(changed) <= len(spoilt):
+                return later, spoilt
+            spoilt = changed
+
+    def scrambled(self, keys: Iterable[Hashable]) -> Pins:
+        return {key: self.unknowns["scrambled", key] for key in keys}
+
+    def spoils_nothing(
+        self, latch: Latch, spoilt: list[Carried | Buffer], firing: Evaluation, quiet: Evaluation
+    ) -> bool:
+        """Whether what is spoilt is never read; or is only multiplied by zero, and can be kept as it was."""
+        loop = latch.loop
+        settled = {each.result: firing.get(value) for each, value in latch.settled.items()}
+        results = [each if isinstance(each, Buffer) else each.result for each in spoilt]
+        if self.ignores(loop, settled, results, multiplying=False):
+            return True
+        for carried in (each for each in spoilt if isinstance(each, Carried)):
+            number = firing.get(carried.next)
+            if number not in (quiet.get(carried.next), firing.get(carried.parameter)):
+                return False
+            latch.frozen[carried] = number == quiet.get(carried.next)
+        buffers = [each for each in results if isinstance(each, Buffer)]
+        return self.ignores(loop, settled, results, True) and self.ignores(loop, settled, buffers, False)
+
+    def ignores(self, loop: Loop, settled: Mapping[Value, int], spoilt: Collection[Value], multiplying: bool) -> bool:
+        """Whether the payoff is the same whatever a loop leaves in the `spoilt`. Checks count, unless `multiplying`."""
+        if not spoilt:
+            return True
+        pinned = self.reaching(loop) | {after_loop(loop, value): number for value, number in settled.items()}
+        one = self.evaluate(pinned, multiplying)
+        other = self.evaluate(pinned | self.scrambled(after_loop(loop, each) for each in spoilt), multiplying)
+        checks = () if multiplying else (each for each in one.failures if each.fault is not CANNOT_GO_ON)
+        if any(one.failures[each] != other.failures[each] for each in checks):
+            return False
+        outer = self.loop_around(loop)
+        if one.escapes[outer] == other.escapes[outer]:
+            return True
+        if not outer or one.get(outer.proceed) or other.get(outer.proceed):
+            return False
+        leaving = list(
+            zip((*results_of(outer), *carried_buffers(outer)), one.escapes[outer][1:], other.escapes[outer][1:])
+        )
+        same = {value: ours for value, ours, theirs in leaving if ours == theirs}
+        return self.ignores(outer, same, [value for value, _, _ in leaving if value not in same], multiplying)
+
+    def can_run_on(self, latch: Latch, others: Iterable[Latch]) -> bool:
+        """Whether the loop ends in good time, with this latch and those of the same outcome out of it."""
+        loop = latch.loop
+        if not latch.exits and not latch.skipped:
+            return True
+        changing = varying(self.function)
+        if any(isinstance(each, Loop) and {each.count, each.proceed} & changing for each in walk(loop.body)):
+            return False  # on a path that has failed a check, it might never end
+        if not latch.exits:
+            return True
+        cut = {each.trigger for each in others if each.loop is loop and each.settled == latch.settled}
+        flow = Flow(self.function.body, control=True, follows=lambda instruction, _: instruction not in cut)
+        reasons = [each.definition for each in flow.upstream([loop.proceed]) if isinstance(each, Value)]
+        steps = [each for each in reasons if isinstance(each, Instruction) and each not in cut]
+        is_open = (literal(loop.count) or 0) >= MOST_WHILE_TRIPS
+        return not any(each.op.varies for each in steps) and (
+            not is_open or any(each.op in COMPARISONS for each in steps)
+        )
+
+
+def _left(trip: Evaluation, loop: Loop, thing: Carried | Buffer) -> int:
+    """What a trip leaves in a variable or a buffer."""
+    if isinstance(thing, Carried):
+        return trip.get(thing.next)
+    return trip.escapes[loop][1 + len(loop.carried) + carried_buffers(loop).index(thing)]
+
+
+def _pins(flag: Value, truth: bool) -> Pins:
+    """Pin a flag, and the flags that it then implies."""
+    pinned: Pins = {flag: int(truth)}
+    for operand in match(flag, ops.NOT):
+        pinned |= _pins(operand, not truth)
+    for operand in match(flag, ops.AND if truth else ops.OR):
+        pinned |= _pins(operand, truth)
+    return pinned
+
+
+def _nests(block: Block, nest: Nest) -> Iterator[tuple[Statement, Nest]]:
+    for statement in block:
+        yield statement, nest
+        if isinstance(statement, If):
+            yield from _nests(statement.then, (*nest, (statement, True)))
+            yield from _nests(statement.otherwise, (*nest, (statement, False)))
+        elif isinstance(statement, Loop):
+            yield from _nests(statement.body, (*nest, (statement, True)))

@@ -1,0 +1,31 @@
+"""Runs a few paths on the host, in fp64, with a rewrite that makes them report on themselves."""
+
+from __future__ import annotations
+
+from ....passes.plan import Recipe
+from ...compiling.program import Program, program_for
+from ...engine.hooks import Feature
+from ...engine.request import Request, Table
+from ...engine.run import Outcome, run
+
+_SEED = 0x6A756D70  # any other than the usual ones, so that windows do not depend on the paths that they weigh
+
+
+def host_program(program: Program, feature: Feature) -> Program:
+    """The program that samples what a feature makes of another's payoff."""
+    recipe = Recipe(strict=program.recipe.strict, sampling=True, features=(feature,))
+    return program_for(program.blueprint, recipe, program.target.host)
+
+
+def host_request(program: Program, request: Request, table: Table, paths: int) -> Request:
+    """Every request gets the same paths, unless the payoff reads paths by their number."""
+    own = Request(table, _SEED, 0, paths, request.threads, together=table.rows > 1)
+    if program.blueprint.reads_path_index:
+        own.seed = request.seed
+        own.first_path = request.first_path
+        own.paths = min(request.paths, paths)
+    return own
+
+
+def sample_on_host(program: Program, request: Request, table: Table, paths: int) -> Outcome:
+    return run(program, host_request(program, request, table, paths))
