@@ -7,7 +7,9 @@ import numpy as np
 from ...launch import Flags, Floats, Integers
 from .rewrite import SCALING, monomials, terms_for
 
-_NEAR_SHARE = 0.3  # of paths count as near the boundary. Fewer would make the rule noisy, and more would bend it.
+# Of paths, that count as near the boundary in each refit. A wide one bends the rule, which biases the Greeks, and a
+# narrow one is noisy, so each after the first is kept only if it gains on the fit's own paths.
+_NEAR_SHARES = (0.3, 0.1, 0.05, 0.03)
 _NEAR_SAMPLES = 1024  # from which that quantile is taken
 _PATHS_FOR_A_TERM = 20  # with fewer, the regression is a constant
 _LEAST_SPREAD = 1e-12  # of a variable's mean. A smaller one is rounding, so the variable is left out.
@@ -58,8 +60,16 @@ def fit_date(rule: Floats, variables: Floats, values: Floats) -> Integers:
     basis = _basis(rule, variables)
     coefficients = _regress(basis, gains, 1.0)
     # Only the fit's sign matters, so it is made again with most weight where that changes.
-    fitted = np.square(coefficients @ basis)
-    if near := float(np.quantile(fitted[:: len(fitted) // _NEAR_SAMPLES + 1], _NEAR_SHARE)):
-        coefficients = _regress(basis, gains, near / (near + fitted))
+    fitted = coefficients @ basis
+    for number, share in enumerate(_NEAR_SHARES):
+        squares = np.square(fitted)
+        if not (near := float(np.quantile(squares[:: len(squares) // _NEAR_SAMPLES + 1], share))):
+            break
+        narrower = _regress(basis, gains, near / (near + squares))
+        refitted = narrower @ basis
+        if number and gains[refitted < 0].sum() >= gains[fitted < 0].sum():
+            break
+        coefficients = narrower
+        fitted = refitted
     rule[end : end + len(basis)] = coefficients
     return chosen[coefficients @ basis < 0]

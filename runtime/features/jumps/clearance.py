@@ -20,6 +20,10 @@ _TAIL_STARTS = 2
 _REPEATING_NARROWING = 2
 # A skewed distribution bends sooner on its short side, which shrinks by the root of the sides' ratio, up to this.
 _MOST_SKEW_NARROWING = 3
+# A density that is this many times as high on one side may have a pole there, as that of a square has at 0. It is smooth
+# only over a share of the way to that, on the other side too.
+_POLE_RATIO = 2
+_POLE_SHARE = 0.5
 
 # The paths nearest to the boundary stand for its near misses: this part of all, and at least so many.
 _NEAREST_PART = 8
@@ -53,6 +57,14 @@ def _reach_at(distances: Floats, rank: int) -> float:
     far = float(distances[min(rank, len(distances) - 1)])
     middle = float(distances[rank // 2])
     return min(far, _EMPTY_RATIO * (far - middle)) if far > middle else far
+
+
+def _nears_a_pole(sides: Sequence[Floats], ranks: Sequence[float], reach: Sequence[float]) -> bool:
+    """Whether the paths lie far thicker on the shorter side, and not because they take one value there."""
+    short = reach.index(min(reach))
+    near = sides[short][: int(ranks[short]) + _ATOM_PATHS]
+    is_atom = (near[_ATOM_PATHS - 1 :] - near[: 1 - _ATOM_PATHS] <= SAME_VALUE * near[-1]).any()
+    return not is_atom and ranks[short] * reach[1 - short] > _POLE_RATIO * ranks[1 - short] * reach[short]
 
 
 def _even_reach(distances: Floats, total: int) -> float:
@@ -138,6 +150,9 @@ class Clearance:
             step = WIDTH / max(1, abs(centre) / _TAIL_STARTS)
             ranks = [abs(_NORMAL.cdf(centre + sign * step) * count - under) for sign in (-1, 1)]
             reach = [_reach_at(side, int(rank)) for side, rank in zip(sides, ranks)]
+            if _nears_a_pole(sides, ranks, reach):
+                self.limit_both(_POLE_SHARE * min(reach))
+                return
             reach[reach.index(min(reach))] *= max(math.sqrt(min(reach) / max(reach)), 1 / _MOST_SKEW_NARROWING)
         elif any(dense):  # the paths stop at the boundary, or just past it: reach half way to the last stray one
             reach = [
