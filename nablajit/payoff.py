@@ -34,6 +34,7 @@ class Payoff:
 
     __name__: str
     __wrapped__: Any
+    _align: Callable[[dict[str, Any]], dict[str, Any]] | None = None  # puts a ready product's labels in one order
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -51,6 +52,7 @@ class Payoff:
         """The same payoff with other options. The two share what they compile."""
         other = Payoff(self.__wrapped__, with_options(self._options, options))
         other._specialiser = self._specialiser
+        other._align = self._align
         return other
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -122,6 +124,8 @@ class Payoff:
         if self.__wrapped__.__defaults__ is not self._binder.defaults:
             self._binder = Binder(self.__wrapped__)
         bound, options = self._binder.bind(arguments, keywords)
+        if self._align:
+            bound = self._align(bound)
         return bound, with_options(self._options, options) if options else self._options
 
 

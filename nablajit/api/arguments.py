@@ -79,6 +79,12 @@ def parts_of(thing: Any) -> tuple[type, Mapping[Any, Any]] | None:
     )
 
 
+def part_at(thing: Any, path: Path) -> Any:
+    for key in path:
+        thing = thing[key] if field_names(type(thing)) is None else getattr(thing, key)
+    return thing
+
+
 def assemble(cls: type, parts: dict[Any, Any]) -> Any:
     return parts if cls is dict else cls(parts.values()) if cls in (list, tuple) else rebuild(cls, parts)
 

@@ -19,6 +19,7 @@ from ..runtime.engine.run import Outcome, run
 from ..runtime.launch import Floats, Reporter, on_host
 from .arguments import Input, InputTree, dotted, greek_inputs, leaves, require_known_names
 from .derivatives import Derivatives, PendingNumbers, is_judged_at_once
+from .labels import label_warnings
 from .options import DEFAULT_PATHS, Options, device_of
 from .progress import Progress
 from .result import Estimates
@@ -26,6 +27,10 @@ from .specialisation import Compiled, Specialiser
 
 _NUMBERS = frozenset((float, int, np.float64, np.int64))
 _FEWEST_WATCHED_PATHS = 1024  # a smaller call may be timed in microseconds
+_UNFOLLOWED = (
+    "`{}` is worked out by its record's constructor, which cannot be followed. The Greeks by that record's other "
+    "fields leave out what they do through it.\n  Work it out in the payoff, or in a property."
+)
 
 
 @dataclass(slots=True)
@@ -64,6 +69,8 @@ class Call:
         return self.specialiser.function.__name__
 
     def __enter__(self) -> Call:
+        for message in label_warnings(self.traced, self.arguments) if self.traced.arrays else ():
+            warn(message)
         wanted = self.options["progress"]
         if wanted is True or (wanted and self.rows * (self.options["paths"] or DEFAULT_PATHS) >= _FEWEST_WATCHED_PATHS):
             self.progress = Progress(self.name, wanted is True)
@@ -175,6 +182,9 @@ class Call:
         found = Valuation(
             sums.values, errors, Derivatives(sums, sources, is_certain), outcome.seconds, outcome.warnings
         )
+        for path in self.traced.unfollowed:
+            if any(each.path[: len(path) - 1] == path[:-1] and each.path[: len(path)] != path for each in sources):
+                found.warnings[_UNFOLLOWED.format(dotted(path))] = list(range(request.table.rows))
         examination = compiled.examination
         if examination and (examination.is_routine or not errors.item(0) or is_judged_at_once(request.paths)):
             found.warnings |= examination.warnings(request, outcome, self.labels)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from ..frontend.inputs.constructors import derivation_of
 from ..frontend.inputs.structure import is_array, is_fixed, is_named_tuple, is_number, is_pandas, to_array
 from ..frontend.tracer import Path
-from .arguments import dotted, is_beyond, parts_of
+from .arguments import dotted, is_beyond, part_at, parts_of
+from .labels import aligned, axes_of
 from .options import suggestion
 
 
@@ -25,10 +28,13 @@ class Scenarios:
         if not is_frame and not isinstance(table, Mapping):
             raise TypeError(f"sweep() first takes a dict or DataFrame of columns, not {type(table).__name__!r}")
         self.columns: dict[str, Any] = {}
-        for name, column in table.items():
+        # The rows go in the order of the first column that has labels.
+        index = next((axes[0] for _, column in table.items() if (axes := axes_of(column))), None)
+        self.given = {name: aligned(column, index) for name, column in table.items()}
+        for name, _ in table.items():
             if not isinstance(name, str) or name in self.columns:
                 raise ValueError(f"The scenarios' columns must have distinct names of inputs, and one is {name!r}")
-            self.columns[name] = _column(name, column)
+            self.columns[name] = _column(name, self.given[name])
         lengths = {name: len(column) for name, column in self.columns.items()}
         if len(set(lengths.values())) != 1:
             raise ValueError(f"The scenarios need one or more columns of equal length, and have {lengths or 'none'}")
@@ -37,7 +43,7 @@ class Scenarios:
         self.paths: dict[str, Path] = {}
 
     def locate(self, arguments: Mapping[str, Any]) -> None:
-        """Find the input that each column names."""
+        """Find the input that each column names, and put labelled entries in the order of its labels."""
         for name in self.columns:
             if name in arguments:
                 self.paths[name] = (name,)
@@ -51,14 +57,25 @@ class Scenarios:
         for name, path in self.paths.items():
             if any(other != path and other == path[: len(other)] for other in self.paths.values()):
                 raise ValueError(f"The column {name!r} is part of another column")
+        if not any(map(_has_labelled_entries, self.given.values())):
+            return
+        things = (part_at(arguments, path) for path in _paths(arguments, ()))
+        orders = [axis for thing in things for axis in axes_of(thing)]
+        for name, column in self.given.items():
+            if len(axes := axes_of(column)) > 1:  # a DataFrame, with an entry in each row
+                self.columns[name] = _column(
+                    name, column[next((each for each in orders if set(each) == set(axes[1])), axes[1])]
+                )
+            elif axes_of(first := next(iter(column))):
+                self.columns[name] = _column(name, [aligned(each, *orders, *first.axes) for each in column])
 
     def entry(self, name: str, row: int) -> Any:
         entry = self.columns[name][row]
         return entry.item() if isinstance(entry, np.generic) else entry
 
     def arguments(self, base: Mapping[str, Any], row: int) -> dict[str, Any]:
-        changed: dict[str, Any] = _changed(base, {path: self.entry(name, row) for name, path in self.paths.items()})
-        return changed
+        arguments: dict[str, Any] = changed(base, {path: self.entry(name, row) for name, path in self.paths.items()})
+        return arguments
 
     def changes_nothing_else(self, arguments: Mapping[str, Any]) -> bool:
         """Whether rows differ in their columns alone, as no constructor sees those."""
@@ -70,6 +87,10 @@ class Scenarios:
                     return False
                 thing = _members(thing)[key]
         return True
+
+
+def _has_labelled_entries(column: Any) -> bool:
+    return len(axes_of(column)) > 1 or bool(axes_of(next(iter(column))))
 
 
 def _column(name: str, column: Any) -> Any:
@@ -98,13 +119,13 @@ def _paths(thing: Any, path: Path, within: tuple[Any, ...] = ()) -> Iterator[Pat
         yield from ((*path, key), *_paths(member, (*path, key), (*within, thing)))
 
 
-def _changed(thing: Any, changes: Mapping[Path, Any]) -> Any:
+def changed(thing: Any, changes: Mapping[Path, Any]) -> Any:
     """A record is built as a caller would build it, so its checks run and its derived fields follow."""
     if () in changes:
         return changes[()]
     members = _members(thing)
     new = {
-        key: _changed(members[key], {path[1:]: entry for path, entry in changes.items() if path[0] == key})
+        key: changed(members[key], {path[1:]: entry for path, entry in changes.items() if path[0] == key})
         for key in dict.fromkeys(path[0] for path in changes)
     }
     if is_named_tuple(type(thing)):
@@ -112,6 +133,12 @@ def _changed(thing: Any, changes: Mapping[Path, Any]) -> Any:
     if isinstance(thing, Mapping | list | tuple):
         merged = {**members, **new}
         return merged if isinstance(thing, Mapping) else type(thing)(merged.values())
+    # A field that the constructor fills in where it is None must be filled in again, unless it was given.
+    blank = (each.name for each in dataclasses.fields(thing) if each.init and each.default is None)
+    for name in (each for each in blank if each in derivation_of(type(thing)).fields and each not in new):
+        with suppress(TypeError, ValueError):
+            if np.array_equal(getattr(dataclasses.replace(thing, **{name: None}), name), members[name]):
+                new[name] = None
     made = dataclasses.replace(thing, **new)
     for field in dataclasses.fields(thing):
         old = members[field.name]

@@ -14,12 +14,12 @@ from typing import Any
 import click
 
 from ..api.options import CHOICES
-from ..errors import DeviceError, NablaError, NablaWarning
+from ..errors import CompileError, DeviceError, NablaError, NablaWarning, amend
 from ..payoff import Payoff
 from ..runtime import cache as kernels
 from ..runtime.devices import survey_targets
 from . import output
-from .inputs import as_arguments, read_inputs
+from .inputs import as_arguments, null_names, read_inputs
 from .loading import load_payoff
 
 NOT_VALID = 1
@@ -115,7 +115,13 @@ def _payoff_command(command: Callable[..., None]) -> click.Command:
         loaded = load_payoff(payoff)
         # A file may hold options too, and a flag overrides those.
         inputs = {name: each for name, each in inputs.items() if name not in options.keys() & loaded._binder.options}
-        command(loaded.options(**options), as_arguments(loaded.__wrapped__, inputs), **flags)
+        arguments = as_arguments(loaded.__wrapped__, inputs)
+        try:
+            command(loaded.options(**options), arguments, **flags)
+        except (TypeError, CompileError) as error:
+            for name in null_names(inputs):
+                amend(error, f"The input `{name}` is null.", "\n  ")
+            raise
 
     decorators = [
         click.argument("payoff", metavar="FILE:PAYOFF"),

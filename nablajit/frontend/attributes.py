@@ -7,11 +7,11 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from . import calls
+from . import calls, overrides
 from .builtins.registry import METHODS
 from .inputs import outside
 from .inputs.structure import is_fixed
-from .trace import fail, refuse
+from .trace import fail, refuse, trace
 from .values import arrays, demands, lists
 from .values.objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
 
@@ -81,10 +81,16 @@ def _of_class(cls: Known, owner: Any, name: str) -> Any:
     member = outside.read_constant(cls.read, name, static=True)
     kind = type(member.target)
     member.guards.append(lambda found: type(found) is kind)
-    if kind in (property, functools.cached_property):
-        return calls.call(
-            outside.wrap(outside.read_constant(member, "fget" if kind is property else "func")), (owner,), {}
+    if kind is property:
+        return calls.call(outside.wrap(outside.read_constant(member, "fget")), (owner,), {})
+    if kind is functools.cached_property:
+        draws = trace().draws
+        result = calls.call(outside.wrap(outside.read_constant(member, "func")), (owner,), {})
+        cells = trace().state[owner.cell].fields if isinstance(owner, Box) else {}
+        overrides.note_cached(
+            result, draws, tuple(cells[each] for each in member.target.func.__code__.co_names if each in cells)
         )
+        return result
     if kind in (staticmethod, classmethod):
         function = outside.wrap(outside.read_constant(member, "__func__"))
         return function if kind is staticmethod else Partial(function, (cls,))
@@ -107,11 +113,22 @@ def replaced(record: Any, /, **changes: Any) -> Any:
 
 def assign(owner: Any, name: str, thing: Any) -> None:
     cls = lists.record_of(owner).cls if isinstance(owner, Record | Box) else None
-    if not cls or isinstance(getattr(cls.read.target, name, None), property):
-        refuse(f"`.{name}` of {describe_kind(owner)} cannot be assigned in a payoff", "Use a local variable.")
-    if getattr(getattr(cls.read.target, "__dataclass_params__", None), "frozen", False):
+    if cls and getattr(getattr(cls.read.target, "__dataclass_params__", None), "frozen", False):
         fail(AttributeError, f"cannot assign to field '{name}'")
-    lists.set_field(owner, name, thing)
+    if own := overrides.method(owner, "setattr"):
+        calls.call(own, (name, thing), {})
+    else:
+        store(owner, name, thing)
+
+
+def store(owner: Any, name: str, thing: Any, /) -> None:
+    """`object.__setattr__`"""
+    cls = lists.record_of(owner).cls if isinstance(owner, Record | Box) else None
+    if not cls or not isinstance(name, str) or isinstance(getattr(cls.read.target, name, None), property):
+        refuse(f"`.{name}` of {describe_kind(owner)} cannot be assigned in a payoff", "Use a local variable.")
+    overrides.require_plain_fields(cls.read.target, (name,))
+    if name not in trace().kept_fields.get(owner, ()):
+        lists.set_field(owner, name, thing)
 
 
 _ARRAY_PROPERTIES: dict[str, Callable[[Array], Any]] = {

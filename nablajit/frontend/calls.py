@@ -14,9 +14,10 @@ from types import FunctionType
 from typing import Any
 
 from ..ir.site import describe
-from . import attributes, expressions, indexing, operators, scopes, statements
+from . import attributes, expressions, indexing, operators, overrides, scopes, statements
 from .builtins import intrinsics, library
 from .inputs import outside
+from .inputs.constructors import has_generated_init
 from .inputs.reads import Read
 from .inputs.source import FunctionNode, NoSource, Source, find_source
 from .inputs.structure import field_names
@@ -111,8 +112,8 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
     draws = trace().draws
     with trace().deciding_continuously(read.target in _CONTINUOUS):
         result = inline(source, read, None, bound)
-    if function.is_cached and trace().draws > draws:
-        refuse("This function draws, but Python would cache its result", "Remove its cache.")
+    if function.is_cached:
+        overrides.note_cached(result, draws)
     return result
 
 
@@ -228,7 +229,7 @@ def keywords_of(thing: Any) -> Mapping[Any, Any]:
 def _construct(cls: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     target = cls.read.target
     is_tuple = issubclass(target, tuple)
-    generated = "_fields" in vars(target) or "__new__" not in vars(target) if is_tuple else _has_generated_init(target)
+    generated = "_fields" in vars(target) or "__new__" not in vars(target) if is_tuple else has_generated_init(target)
     if not generated:
         refuse(
             f"{target.__name__} has a constructor of its own, so a payoff cannot make one",
@@ -239,6 +240,7 @@ def _construct(cls: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]
     except TypeError as error:
         refuse(f"{target.__name__}() cannot be called like this: {error}")
     names = field_names(target) or ()
+    overrides.require_plain_fields(target, names)
     if is_tuple:
         defaults = outside.wrap(outside.read_constant(cls.read, "_field_defaults"))
         return Record(
@@ -246,13 +248,12 @@ def _construct(cls: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]
         )
     fields = {name: given[name] if name in given else _default_of(cls, name) for name in names}
     made = lists.make_box(Record(cls, fields))
+    if overrides.method(made, "setattr"):
+        for name in (each for each in names if each in given or fields[each] is not None):
+            attributes.assign(made, name, fields[name])
     if hasattr(target, "__post_init__"):
         call(attributes.get(made, "__post_init__"), [thing for name, thing in given.items() if name not in names], {})
     return made
-
-
-def _has_generated_init(cls: Any) -> bool:
-    return bool(getattr(getattr(cls.__init__, "__code__", None), "co_filename", "").startswith("<string>"))
 
 
 def _default_of(cls: Known, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir import ops
 from ..ir.nodes import BOOL, INT, Value
-from . import attributes, calls, iteration
+from . import attributes, calls, iteration, overrides
 from .builtins import library
 from .trace import fail, keep_rows_apart, refuse, require, trace
 from .values import arrays, demands, lists
@@ -92,7 +92,7 @@ def _view(array: Array, index: Any) -> Array:
 
 
 def _is_whole(array: Array) -> bool:
-    return any(array is wrapped for wrapped in trace().wrapped.values())
+    return any(arrays.is_same_view(array, each) and array.shape == each.shape for each in trace().as_given)
 
 
 def _is_fancy(index: Any) -> bool:
@@ -132,6 +132,8 @@ def dict_key(key: Any) -> Any:
 
 
 def get_item(thing: Any, index: Any) -> Any:
+    if own := overrides.method(thing, "getitem"):
+        return calls.call(own, (index,), {})
     if isinstance(thing, Record | Box):
         record = lists.record_of(thing)
         if record.is_tuple:
@@ -198,7 +200,9 @@ def _get_from_sequence(thing: Any, index: Any) -> Any:
 
 
 def set_item(thing: Any, index: Any, value: Any) -> None:
-    if isinstance(thing, Record | Box) and lists.record_of(thing).cls is None:
+    if own := overrides.method(thing, "setitem"):
+        calls.call(own, (index, value), {})
+    elif isinstance(thing, Record | Box) and lists.record_of(thing).cls is None:
         lists.set_field(thing, dict_key(index), value)
     elif isinstance(thing, List):
         _set_in_list(thing, index, value)

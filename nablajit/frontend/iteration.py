@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ir.nodes import Value
-from . import control, indexing
+from . import calls, control, indexing, overrides
 from .trace import refuse, trace
-from .values import arrays, lists
+from .values import arrays, demands, lists
 from .values.objects import Array, Box, Generator, Iteration, List, Record, Size, describe_kind, is_scalar
 from .values.scalars import most
 
@@ -24,6 +24,8 @@ def length_of(thing: Any) -> Size:
         return lists.length(thing)
     if isinstance(thing, Iteration) and thing.born is None:
         return most(thing.count, 0)
+    if own := overrides.method(thing, "len"):
+        return demands.integer(calls.call(own, (), {}))
     if isinstance(thing, Record | Box) and (record := lists.record_of(thing)) and (record.is_tuple or not record.cls):
         return len(record.fields)
     refuse(f"This is {describe_kind(thing)}, which has no length")
@@ -45,6 +47,7 @@ def iteration_of(thing: Any) -> Iteration:
         refuse("A generator cannot be used here", "Put its items in a list: [... for ...].")
     if isinstance(thing, Array):
         return Iteration(thing.shape[0], lambda index: arrays.row(thing, index), sources=(thing,))
+    overrides.refuse_if_overridden(thing, "iter", "len", "reversed")
     count = length_of(thing)
     if isinstance(thing, Record | Box):
         record = lists.record_of(thing)

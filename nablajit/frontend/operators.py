@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..ir.nodes import BOOL, INT, Value
-from . import control, iteration
+from . import calls, control, iteration, overrides
 from .inputs.reads import guard_identity
 from .trace import fail, refuse, require, trace
 from .values import arrays, demands, lists, numpy_scalars, scalars
@@ -46,9 +46,9 @@ def truth(thing: Any) -> Flag:
         return control.choose(thing.present, lambda: truth(thing.value), bool)  # type: ignore[no-any-return]
     if isinstance(thing, Array) and thing.kind == "array":
         refuse("The truth of an array is ambiguous", "Use .any() or .all(), or np.where to choose element by element.")
+    if own := overrides.method(thing, "bool") or overrides.method(thing, "len"):
+        return truth(calls.call(own, (), {}))
     if isinstance(thing, Record | Box) and (record := lists.record_of(thing)).cls and not record.is_tuple:
-        if any(hasattr(record.cls.read.target, name) for name in ("__bool__", "__len__")):
-            refuse("The truth of this record is not supported", "Test one of its fields.")
         return True
     if isinstance(thing, Array | List | Record | Box) or (isinstance(thing, Iteration) and thing.born is None):
         return iteration.length_of(thing) > 0
@@ -85,6 +85,8 @@ def on_elements(name: str, a: Scalar, b: Scalar) -> Scalar:
 def binary(name: str, a: Any, b: Any) -> Any:
     """Apply the `operator` module's function of that `name` to two things of any kind."""
     a, b = _plain(a), _plain(b)
+    if not _is_numpy(a) and (own := overrides.operator_method(name, a, b)):
+        return calls.call(own[0], own[1:], {})
     if name == "matmul":
         return matrix_product(a, b)
     if is_scalar(a) and is_scalar(b):
@@ -128,6 +130,8 @@ def _repeated(sequence: Any, count: Any) -> Any:
 
 def in_place(name: str, target: Any, other: Any) -> Any:
     """`target += other` and its kin, which change an array or list under all its names."""
+    if own := overrides.method(target, f"i{name}"):
+        return calls.call(own, (other,), {})
     if _is_numpy(target):
         result = binary(name, target, other)
         if scalars.widest(result.buffer.type, target.buffer.type) is not target.buffer.type:
@@ -146,6 +150,8 @@ def in_place(name: str, target: Any, other: Any) -> Any:
 
 def unary(name: str, thing: Any) -> Any:
     thing = _plain(thing)
+    if own := overrides.method(thing, name):
+        return calls.call(own, (), {})
     if _is_numpy(thing):
         if name == "invert" and thing.buffer.type is BOOL:
             return arrays.elementwise(scalars.negation, thing)
@@ -197,6 +203,10 @@ def is_same_object(a: Any, b: Any) -> Flag:
 
 
 def compare(name: str, a: Any, b: Any) -> Any:
+    if not _is_numpy(a) and (own := overrides.operator_method(name, a, b)):
+        return calls.call(own[0], own[1:], {})
+    if name == "ne" and overrides.operator_method("eq", a, b):
+        return scalars.negation(truth(compare("eq", a, b)))
     if name in ("eq", "ne") and not (_is_numpy(a) or _is_numpy(b)):
         equal = _equal(a, b)
         return equal if name == "eq" else scalars.negation(equal)
@@ -233,6 +243,8 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def contains(container: Any, item: Any) -> Flag:
+    if own := overrides.method(container, "contains"):
+        return truth(calls.call(own, (item,), {}))
     if isinstance(container, str) and isinstance(item, str):
         return item in container
     if isinstance(container, Record | Box) and lists.record_of(container).cls is None and not isinstance(item, Value):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..errors import CompileError
 from ..ir.builder import Builder
@@ -16,7 +16,10 @@ from ..ir.op import Op
 from ..ir.site import Site, describe
 from .inputs.reads import Read, Reads
 from .inputs.source import Source
-from .values.objects import Cell, Marker, Row, Size
+from .values.objects import Array, Box, Cell, Marker, Row, Size
+
+if TYPE_CHECKING:
+    from .inputs.derived import Following
 
 MOST_OPERATIONS = 30_000  # in the IR, as traced
 MOST_EFFORT = 500_000  # of all attempts together: the expressions, items and operations that they visit
@@ -57,6 +60,7 @@ class Hints:
     capacities: dict[Hashable, int] = field(default_factory=dict)  # of those lists
     # The shape and kind of the rows that such a list holds, or None if they must stay separate objects after all.
     rows: dict[Hashable, Row | None] = field(default_factory=dict)
+    derived: dict[tuple[Any, ...], Following] = field(default_factory=dict)  # the paths of fields: see `derived.py`
     effort: float = 0
 
     def copy(self) -> Hints:
@@ -108,6 +112,10 @@ class Trace(Builder):
         self.parameters: list[Value] = []
         self.origins: dict[Value, Read] = {}  # the read behind each parameter
         self.wrapped: dict[Read, Any] = {}
+        self.derived: dict[tuple[Any, ...], Any] = {}  # by their paths, fields that carry their constructors' slopes
+        self.kept_fields: dict[Box, Collection[str]] = {}  # those that such a constructor must leave as they are
+        self.as_given: set[Array] = set()  # input arrays, which to Python may still have their labels
+        self.indexed: dict[Buffer, Site | None] = {}  # where one of those is indexed by a number
         self.row_lists: dict[Buffer, Hashable] = {}  # the key of each list that holds copies of arrays
         self.held: list[Any] = []  # what an unfinished expression may still refer to
         self.births: dict[Buffer, int] = {}
@@ -128,6 +136,7 @@ class Trace(Builder):
 
         # Logs. A loop that is traced again cuts them back.
         self.events: list[Event] = []
+        self.cached: list[Event] = []  # see `overrides.note_cached`
         self.errors: list[CompileError] = []
         self.appends: list[tuple[Hashable, int]] = []
         self.integer_demands: list[tuple[Value, Site | None]] = []
@@ -197,6 +206,7 @@ class Trace(Builder):
         logs: list[list[Any]] = [
             self.block,
             self.events,
+            self.cached,
             self.errors,
             self.appends,
             self.integer_demands,

@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, drop_own_frames
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from ..ir.site import Site, describe
-from . import calls
+from . import calls, overrides
 from .builtins import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
 from .builtins import path_functions as _path
-from .inputs import outside
+from .inputs import derived, outside
 from .inputs.reads import Reads
 from .inputs.source import Source
 from .inputs.structure import integer_names
@@ -44,6 +44,9 @@ class Traced:
     uses_path_index: bool
     exercises: bool
     sources: list[Source]
+    arrays: list[Path]  # the inputs that it reads as arrays
+    indexed: dict[Path, Site | None]  # those of them that it indexes by a number, and where
+    unfollowed: list[Path]  # the derived fields through which no Greek flows
 
 
 def trace_payoff(
@@ -95,7 +98,10 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
     source = calls.source_of(function)
     integers = integer_names(function)
     bound: dict[str, Any] = {}
-    names = [node for node in ast.walk(source.node) if isinstance(node, ast.Name) and node.id in reads.arguments.target]
+    derived.follow_all()
+    statements = source.node.body if isinstance(source.node, ast.FunctionDef) else [source.node.body]
+    nodes = (node for statement in statements for node in ast.walk(statement))
+    names = [node for node in nodes if isinstance(node, ast.Name) and node.id in reads.arguments.target]
     for node in sorted(names, key=lambda node: list(reads.arguments.target).index(node.id)):
         current.site = Frame(function.__name__, source, reads.function, None, None, None).site(node)
         bound[node.id] = outside.read_part(reads.arguments, node.id, False, node.id in integers)
@@ -120,11 +126,13 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
     body = [*current.prologue, *current.block]
     exercises = _path.settle_exercise(body, outputs)
     aliasing.refuse_visible_copies()
+    overrides.refuse_stale_caches()
     numpy_scalars.settle()
-    inputs: Inputs = {
-        read.path: (value.name, value.type) for value, read in current.origins.items() if read.path is not None
+    paths = {
+        value: read.path for value, read in current.origins.items() if read.path and read.path[0] is not derived.UNMOVED
     }
-    inputs |= dict.fromkeys(current.hints.itemwise, ("", None))
+    inputs: Inputs = {path: (value.name, value.type) for value, path in paths.items()}
+    inputs |= dict.fromkeys((each for each in current.hints.itemwise if each[0] is not derived.UNMOVED), ("", None))
     arrays = [value for value in current.origins if isinstance(value, Buffer)]
     reads.finish()
     return Traced(
@@ -137,4 +145,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         current.path_index is not None,
         exercises,
         list(current.sources.values()),
+        [paths[array] for array in arrays if array in paths],
+        {paths[array]: site for array, site in current.indexed.items() if array in paths},
+        [path for path, each in current.hints.derived.items() if each is derived.Following.IMPOSSIBLE],
     )

@@ -7,7 +7,7 @@ import math
 
 import nablajit as nabla
 
-from .checks import require_choice, require_positive, side_of, sign_of
+from .checks import require_choice, require_not_negative, require_positive, side_of, sign_of
 from .equity import EquityMarket, EquityModel, require_setting
 from .fourier import heston_call
 from .heston import Heston
@@ -16,17 +16,24 @@ from .models import SABR, BlackScholes, Merton
 
 __all__ = ["barrier", "bond_option", "digital", "european", "geometric_asian", "lookback", "sabr_vol"]
 
+_NEAR_ZERO = 1e-50  # is added to a strike and to a deviation, so that each has its limit at 0, Greeks too
+_FAR_TAIL = -30  # standard deviations, past which the normal distribution is summed as a series
+_MOST_JUMPS = 1e6
+
 
 def european(model: EquityModel, market: EquityMarket, strike: float, maturity: float, *, kind: str = "call") -> float:
     """Under Black-Scholes, Merton or Heston."""
     require_setting(model, market, maturity)
-    require_positive("strike", strike)
+    require_not_negative("strike", strike)
     sign = sign_of(kind)
     forward = market.forward(maturity)
     if isinstance(model, BlackScholes):
         value = _black(sign, forward, strike, model.vol * math.sqrt(maturity))
     elif isinstance(model, Merton):
         value = _merton(model, sign, forward, strike, maturity)
+    elif isinstance(model, Heston) and model.xi * maturity * strike == 0:  # then the variance's path is of no matter
+        variance = model.theta * maturity + (model.v0 - model.theta) * decayed_time(model.kappa, maturity)
+        value = _black(sign, forward, strike, math.sqrt(variance))
     elif isinstance(model, Heston):
         value = max(heston_call(model, forward, strike, maturity) - (0 if sign > 0 else forward - strike), 0.0)
     else:
@@ -38,7 +45,7 @@ def digital(
     model: BlackScholes, market: EquityMarket, strike: float, maturity: float, *, kind: str = "call", pays: str = "cash"
 ) -> float:
     require_choice("pays", pays, ("cash", "asset"))
-    require_positive("strike", strike)
+    require_not_negative("strike", strike)
     deviation = _deviation(model, market, maturity)
     asset, cash = _digitals(sign_of(kind), market.forward(maturity), strike, deviation)
     return market.discount(maturity) * (cash if pays == "cash" else asset)
@@ -47,7 +54,7 @@ def digital(
 def geometric_asian(
     model: BlackScholes, market: EquityMarket, strike: float, maturity: float, *, dates: int = 12, kind: str = "call"
 ) -> float:
-    require_positive("strike", strike)
+    require_not_negative("strike", strike)
     require_positive("dates", dates)
     whole = _deviation(model, market, maturity) ** 2
     share = (1 + 1 / dates) / 2  # the mean date, over the maturity
@@ -67,7 +74,7 @@ def barrier(
     kind: str = "call",
 ) -> float:
     """Watched at all times. By reflection, a knock-out is its payout on the live side, less that of its image."""
-    require_positive("strike", strike)
+    require_not_negative("strike", strike)
     require_positive("level", level)
     deviation = _deviation(model, market, maturity)
     sign = sign_of(kind)
@@ -75,19 +82,19 @@ def barrier(
     forward = market.forward(maturity)
     ratio = level / market.spot
 
-    def live_payout(forward: float) -> float:
+    def live_payout(forward: float, log_scale: float) -> float:
         farther = side * max(side * strike, side * level)
-        asset, cash = _digitals(side, forward, farther, deviation)
+        asset, cash = _digitals(side, forward, farther, deviation, log_scale)
         if sign != side:  # it pays between the level and the strike
-            all_asset, all_cash = _digitals(side, forward, level, deviation)
+            all_asset, all_cash = _digitals(side, forward, level, deviation, log_scale)
             asset = all_asset - asset
             cash = all_cash - cash
         return sign * (asset - strike * cash)
 
     out = 0.0
     if side * (market.spot - level) > 0:
-        power = 2 * (market.rate - market.dividend) / model.vol**2 - 1
-        out = live_payout(forward) - ratio**power * live_payout(forward * ratio**2)
+        power = 2 * (market.rate - market.dividend) * maturity / deviation**2 - 1
+        out = live_payout(forward, 0.0) - live_payout(forward * ratio**2, power * math.log(ratio))
     return market.discount(maturity) * (_black(sign, forward, strike, deviation) - out if knocks_in else out)
 
 
@@ -102,19 +109,19 @@ def lookback(
         level = market.spot
         certain = side * (market.spot - forward)
     else:
-        require_positive("strike", strike)
+        require_not_negative("strike", strike)
         side = sign_of(kind)
         level = side * max(side * strike, side * market.spot)
         certain = side * (level - strike)
     # What the extreme passes the level by is a European payout, and this premium.
-    moneyness = math.log(market.spot / level)
-    power = 2 * (market.rate - market.dividend) / model.vol**2
+    moneyness = math.log(market.spot / (level + _NEAR_ZERO))
+    power = 2 * (market.rate - market.dividend) * maturity / deviation**2
     centre = moneyness / deviation + deviation / 2
 
     def premium(power: float) -> float:
         shift = power * deviation / 2
-        direct = math.exp(shift * deviation) * nabla.norm_cdf(side * (centre + shift))
-        return float(side * (direct - math.exp(-power * moneyness) * nabla.norm_cdf(side * (centre - shift))) / power)
+        direct = _scaled_cdf(shift * deviation, side * (centre + shift))
+        return side * (direct - _scaled_cdf(-power * moneyness, side * (centre - shift))) / power
 
     gap = 1e-5 / deviation
     if abs(power) < gap:  # 0 / 0 with no drift, so take the line between two points nearby
@@ -130,6 +137,7 @@ def sabr_vol(model: SABR, market: EquityMarket, strike: float, maturity: float) 
     if not isinstance(model, SABR):
         raise TypeError("this closed form needs SABR")
     require_positive("strike", strike)
+    require_positive("1 - abs(rho)", 1 - abs(model.rho))
     forward = market.forward(maturity)
     rho = model.rho
     nu = model.nu
@@ -151,8 +159,8 @@ def bond_option(model: HullWhite, strike: float, maturity: float, bond_maturity:
     """An option that ends at `maturity`, on 1 paid at `bond_maturity`."""
     if not isinstance(model, HullWhite):
         raise TypeError("this closed form needs HullWhite")
-    require_positive("strike", strike)
-    require_positive("maturity", maturity)
+    require_not_negative("strike", strike)
+    require_not_negative("maturity", maturity)
     require_positive("bond_maturity - maturity", bond_maturity - maturity)
     today = model.start()
     discount: float = model.bond(today, maturity)
@@ -165,14 +173,23 @@ def _deviation(model: BlackScholes, market: EquityMarket, maturity: float) -> fl
     require_setting(model, market, maturity)
     if not isinstance(model, BlackScholes):
         raise TypeError("this closed form needs BlackScholes")
-    return model.vol * math.sqrt(maturity)
+    return model.vol * math.sqrt(maturity) + _NEAR_ZERO
 
 
-def _digitals(side: int, forward: float, level: float, deviation: float) -> tuple[float, float]:
-    """The means of a lognormal asset and of 1, each paid only on one side of a level."""
-    distance = math.log(forward / level) / deviation
-    asset = forward * float(nabla.norm_cdf(side * (distance + deviation / 2)))
-    return asset, float(nabla.norm_cdf(side * (distance - deviation / 2)))
+def _scaled_cdf(log_scale: float, x: float) -> float:
+    """exp(log_scale) * norm_cdf(x). At a low vol the first can overflow while the second underflows."""
+    if x > _FAR_TAIL:
+        return math.exp(log_scale) * float(nabla.norm_cdf(x))
+    small = 1 / (x * x)
+    series = 1 - small * (1 - 3 * small * (1 - 5 * small * (1 - 7 * small * (1 - 9 * small))))
+    return math.exp(log_scale - x * x / 2) * series / (-x * math.sqrt(math.tau))
+
+
+def _digitals(side: int, forward: float, level: float, deviation: float, log_scale: float = 0.0) -> tuple[float, float]:
+    """The means of a lognormal asset and of 1, each paid only on one side of a level, times exp(log_scale)."""
+    distance = math.log(forward / (level + _NEAR_ZERO)) / (deviation + _NEAR_ZERO)
+    asset = forward * _scaled_cdf(log_scale, side * (distance + deviation / 2))
+    return asset, _scaled_cdf(log_scale, side * (distance - deviation / 2))
 
 
 def _black(sign: int, forward: float, strike: float, deviation: float) -> float:
@@ -185,13 +202,15 @@ def _merton(model: Merton, sign: int, forward: float, strike: float, maturity: f
     mean = model.intensity * maturity
     growth = model.jump_mean + model.jump_vol**2 / 2
     likely = mean * max(math.exp(growth), 1)
-    if likely > 600:  # the chance of no jump would underflow
-        raise ValueError("Merton's series cannot be summed for more than 600 expected jumps")
-    chance = math.exp(-mean)
+    if likely > _MOST_JUMPS:
+        raise ValueError(f"Merton's series cannot be summed for more than {_MOST_JUMPS:,.0f} expected jumps")
+    log_chance = -mean  # in logarithms, as the chance of no jump can underflow
     total = 0.0
     for jumps in range(int(likely + 10 * math.sqrt(likely)) + 20):
-        deviation = math.sqrt(model.vol**2 * maturity + jumps * model.jump_vol**2)
-        given = forward * math.exp(jumps * growth - mean * math.expm1(growth))
-        total += chance * _black(sign, given, strike, deviation)
-        chance *= mean / (jumps + 1)
+        deviation = math.sqrt(model.vol**2 * maturity + jumps * model.jump_vol**2) + _NEAR_ZERO
+        log_growth = jumps * growth - mean * math.expm1(growth)
+        distance = (math.log(forward / (strike + _NEAR_ZERO)) + log_growth) / deviation
+        asset = forward * _scaled_cdf(log_chance + log_growth, sign * (distance + deviation / 2))
+        total += sign * (asset - strike * _scaled_cdf(log_chance, sign * (distance - deviation / 2)))
+        log_chance += math.log((mean + _NEAR_ZERO) / (jumps + 1))
     return total

@@ -27,10 +27,9 @@ def require_not_negative(name: str, number: float) -> None:
 
 
 def require_correlation(name: str, number: float) -> None:
-    # At -1 and 1 a path's slope by the correlation is infinite, so its Greek would be wrong.
     require_number(name, number)
-    if not -1 < number < 1:
-        raise ValueError(f"{name} must be strictly between -1 and 1, not {number}")
+    if not -1 <= number <= 1:
+        raise ValueError(f"{name} must be between -1 and 1, not {number}")
 
 
 def require_increasing(name: str, grid: Any) -> None:

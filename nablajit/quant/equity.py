@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 import nablajit as nabla
 
-from .checks import is_number, require_number, require_positive
+from .checks import is_number, require_not_negative, require_number, require_positive
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,10 @@ class EquityMarket:
     def asset(self, index: int) -> "EquityMarket":
         """The market of one of several assets."""
         if is_number(self.dividend):
-            return EquityMarket(self.spot[index], self.rate, self.dividend)
+            return EquityMarket(np.asarray(self.spot)[index], self.rate, self.dividend)
         if len(self.dividend) != len(self.spot):
             raise ValueError(f"there are {len(self.spot)} spots, but {len(self.dividend)} dividends")
-        return EquityMarket(self.spot[index], self.rate, self.dividend[index])
+        return EquityMarket(np.asarray(self.spot)[index], self.rate, np.asarray(self.dividend)[index])
 
 
 class EquityState(NamedTuple):
@@ -83,7 +85,7 @@ def require_setting(model: EquityModel, market: EquityMarket, maturity: float) -
     require_positive("spot", market.spot)
     require_number("rate", market.rate)
     require_number("dividend", market.dividend)
-    require_positive("maturity", maturity)
+    require_not_negative("maturity", maturity)
 
 
 def lognormal_move(market: EquityMarket, dt: float, deviation: float, z: float | None) -> float:
@@ -92,10 +94,15 @@ def lognormal_move(market: EquityMarket, dt: float, deviation: float, z: float |
     return math.exp((market.rate - market.dividend) * dt - deviation**2 / 2 + deviation * shock)
 
 
+def own_share(rho: float) -> float:
+    """1 - rho**2. It stays above 0, so that the Greek by a correlation of 1 shows its true, vast error."""
+    return 1 - rho**2 + 1e-20
+
+
 def volatility_draws(rho: float, z: float | None) -> tuple[float, float]:
     """Independent normals: the volatility's, and the spot's own. The spot's whole draw, `z`, is their mix by rho."""
     if z is None:
         return nabla.normal(), nabla.normal()
     other = nabla.normal()
-    rest = math.sqrt(1 - rho**2)
+    rest = math.sqrt(own_share(rho))
     return rho * z + rest * other, rest * z - rho * other

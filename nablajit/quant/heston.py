@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import nablajit as nabla
 
 from .checks import require_choice, require_correlation, require_not_negative, require_positive
-from .equity import EquityMarket, EquityModel, EquityState, volatility_draws
+from .equity import EquityMarket, EquityModel, EquityState, own_share, volatility_draws
 
 _SWITCH = 1.5  # the next variance's variance over its squared mean, above which it is exponential
+_LEAST_SPREAD = 1e-20  # xi**2 dt, below which the schemes would divide 0 by 0
 _SHORT_STEP = 0.05  # xi**2 dt, as a share of theta
 _LEAST_DIFFUSION = 1e-4  # as a share of theta. A bridge with no variance would hide a barrier's jump from the Greeks.
 
@@ -28,7 +29,7 @@ class Heston(EquityModel):
         require_not_negative("v0", self.v0)
         require_positive("kappa", self.kappa)
         require_positive("theta", self.theta)
-        require_positive("xi", self.xi)
+        require_not_negative("xi", self.xi)
         require_correlation("rho", self.rho)
         require_choice("scheme", self.scheme, ("qe", "euler"))
 
@@ -38,8 +39,11 @@ class Heston(EquityModel):
     def step(self, market: EquityMarket, state: EquityState, dt: float, z: float | None = None) -> EquityState:
         z_vol, z_own = volatility_draws(self.rho, z)
         scheme = _quadratic_exponential if self.scheme == "qe" else _euler
-        variance, integral, shared_move = scheme(self, state.variance, dt, z_vol)
-        own = (1 - self.rho**2) * integral
+        if nabla.stop_gradient(self.xi**2 * dt) > _LEAST_SPREAD:
+            variance, integral, shared_move = scheme(self, state.variance, dt, z_vol)
+        else:
+            variance, integral, shared_move = _nearly_certain(self, state.variance, dt, z_vol)
+        own = own_share(self.rho) * integral
         move = (market.rate - market.dividend) * dt + shared_move + math.sqrt(own) * z_own - own / 2
         diffusion = max(integral, _LEAST_DIFFUSION * self.theta * dt)
         return EquityState(state.time + dt, state.spot * math.exp(move), variance, state.spot, diffusion)
@@ -55,6 +59,13 @@ def _euler(model: Heston, variance: float, dt: float, z: float) -> tuple[float, 
     shock = math.sqrt(integral) * z
     following = variance + model.kappa * (model.theta * dt - integral) + model.xi * shock
     return following, integral, model.rho * shock - model.rho**2 * integral / 2
+
+
+def _nearly_certain(model: Heston, variance: float, dt: float, z: float) -> tuple[float, float, float]:
+    """The step at a xi or a dt of 0. Its term in xi is kept for the Greek."""
+    mean = variance - math.expm1(-model.kappa * dt) * (model.theta - variance)
+    deviation = math.sqrt((variance + mean) * dt / 2)
+    return mean + model.xi * deviation * z, deviation**2, model.rho * deviation * (z - model.rho * deviation / 2)
 
 
 def _quadratic_exponential(model: Heston, variance: float, dt: float, z: float) -> tuple[float, float, float]:

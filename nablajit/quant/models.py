@@ -9,7 +9,7 @@ import numpy as np
 import nablajit as nabla
 
 from .checks import require_correlation, require_increasing, require_not_negative, require_number, require_positive
-from .equity import EquityMarket, EquityModel, EquityState, lognormal_move, volatility_draws
+from .equity import EquityMarket, EquityModel, EquityState, lognormal_move, own_share, volatility_draws
 
 _ABSORBED = 1e-12  # the share of today's spot that stands for 0, so that logarithms and returns stay finite
 _MOST_EXTRA_DEVIATION = 0.5
@@ -23,7 +23,7 @@ class BlackScholes(EquityModel):
     exact = True
 
     def check(self) -> None:
-        require_positive("vol", self.vol)
+        require_not_negative("vol", self.vol)
 
     def step(self, market: EquityMarket, state: EquityState, dt: float, z: float | None = None) -> EquityState:
         deviation = self.vol * math.sqrt(dt)
@@ -42,7 +42,7 @@ class Merton(EquityModel):
     exact = True
 
     def check(self) -> None:
-        require_positive("vol", self.vol)
+        require_not_negative("vol", self.vol)
         require_not_negative("intensity", self.intensity)
         require_number("jump_mean", self.jump_mean)
         require_not_negative("jump_vol", self.jump_vol)
@@ -70,7 +70,10 @@ class LocalVol(EquityModel):
         vols = np.asarray(self.vols)
         if vols.shape != (len(self.times), len(self.spots)):
             raise ValueError(f"vols must have a row for each time and a column for each spot, not shape {vols.shape}")
-        require_positive("every one of vols", vols.min())
+        for i in range(len(vols)):
+            for j in range(len(vols[i])):
+                if not 0 <= vols[i, j] < math.inf:
+                    raise ValueError(f"vols[{i}, {j}] must be a finite number, 0 or more, not {vols[i, j]}")
 
     def step(self, market: EquityMarket, state: EquityState, dt: float, z: float | None = None) -> EquityState:
         deviation = nabla.interp2(state.time + dt / 2, state.spot, self.times, self.spots, self.vols) * math.sqrt(dt)
@@ -101,7 +104,7 @@ class SABR(EquityModel):
 
     def step(self, market: EquityMarket, state: EquityState, dt: float, z: float | None = None) -> EquityState:
         z_vol, z_own = volatility_draws(self.rho, z)
-        z_spot = self.rho * z_vol + math.sqrt(1 - self.rho**2) * z_own
+        z_spot = self.rho * z_vol + math.sqrt(own_share(self.rho)) * z_own
         backbone = (state.spot / market.forward(state.time)) ** (self.beta - 1)
         # Near 0 the volatility of returns has no bound. Capped, a path still falls there, and keeps its mean.
         usual = math.sqrt(state.variance * dt)

@@ -11,9 +11,13 @@ import numpy as np
 
 import nablajit as nabla
 
+from .alignment import align_with_spots
 from .checks import is_number, require_choice, require_correlation, require_number, require_positive, side_of, sign_of
 from .equity import EquityMarket, EquityModel, EquityState, require_setting
 from .models import BlackScholes
+
+_LEAST_DIFFUSION = 1e-30  # so that a bridge with no vol is a straight line
+_LEAST_OWN_VARIANCE = 1e-12  # of each asset of a basket, so that a singular matrix has a factor: see `own_share`
 
 
 @nabla.jit
@@ -95,7 +99,7 @@ def barrier(
         for _ in range(count):
             state = model.step(market, state, maturity / count)
             before, after = side * math.log(state.opening / level), side * math.log(state.spot / level)
-            untouched *= -math.expm1(-2 * max(before, 0) * max(after, 0) / state.diffusion)
+            untouched *= -math.expm1(-2 * max(before, 0) * max(after, 0) / (state.diffusion + _LEAST_DIFFUSION))
     else:
         # One test at the end is cheaper for the Greeks than one at each date.
         between = _steps_between(dates, steps)
@@ -210,6 +214,7 @@ def basket(
     if is_number(market.spot) or is_number(weights):
         raise TypeError("a basket needs an array of spots in its market, and an array of weights")
     size = len(market.spot)
+    weights = np.asarray(weights)
     factor = _correlation_factor(correlation, size)
     models = model if isinstance(model, (list, tuple)) else [model for _ in range(size)]
     if len(models) != size or len(weights) != size:
@@ -223,6 +228,9 @@ def basket(
         states = [models[i].step(markets[i], states[i], maturity / count, z[i]) for i in range(size)]
     value = sum(weights[i] * states[i].spot for i in range(size))
     return market.discount(maturity) * _vanilla(kind, value, strike)
+
+
+basket._align = align_with_spots
 
 
 def _start(model: EquityModel, market: EquityMarket, maturity: float) -> EquityState:
@@ -268,4 +276,4 @@ def _correlation_factor(correlation: Any, size: int) -> Any:
         # The slack lets one entry be bumped.
         if np.abs(correlation - correlation.T).max() > 1e-3 or np.abs(np.diag(correlation) - 1).max() > 1e-3:
             raise ValueError("correlation must be symmetric, with 1 on its diagonal")
-    return np.linalg.cholesky(identity + (1 - identity) * correlation)
+    return np.linalg.cholesky((1 + _LEAST_OWN_VARIANCE) * identity + (1 - identity) * correlation)

@@ -11,8 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..api.arguments import Input, dotted
+from ..api.arguments import Input, dotted, part_at
 from ..api.call import Call
+from ..api.scenarios import changed
+from ..frontend.inputs.constructors import derivation_of
 from ..ir import ops
 from ..ir.nodes import instructions
 from ..passes.analysis.decisions import find_roundings, jumps
@@ -61,7 +63,31 @@ class _Bumper:
         return run(self.pricer, replace(self.request, table=Table(arguments))).sums.values_alone()
 
     def moved(self, parameter: str, change: Floats) -> Arguments:
-        return {**self.arguments, parameter: self.arguments[parameter] + change}
+        """The arguments with one input moved, and with all that the constructors of its records make of that."""
+        moved = self.arguments[parameter] + change
+        if self.rebuilt(parameter, self.arguments[parameter]) is not None:
+            return self.rebuilt(parameter, moved, is_centre=False) or {**self.arguments, parameter: moved}
+        return {**self.arguments, parameter: moved}
+
+    def rebuilt(self, parameter: str, numbers: Floats, is_centre: bool = True) -> Arguments | None:
+        """The arguments that the constructors give. None if there are none, or they do not give back the call's own."""
+        call = self.call
+        path = next(path for path, (name, _) in call.traced.inputs.items() if name == parameter)
+        if not any(derivation_of(type(part_at(call.arguments, path[:end]))).fields for end in range(1, len(path))):
+            return None
+        entry = np.reshape(numbers, np.shape(part_at(call.arguments, path)))
+        try:
+            arguments = changed(call.arguments, {path: entry if entry.ndim else float(entry)})
+        except (TypeError, ValueError):  # the field is itself derived, or the constructor refuses its new value
+            return None
+        found = call.traced.reads.bind(call.specialiser.function, arguments)
+        if found is None or not np.array_equal(found[parameter], numbers):
+            return None
+        return (
+            None
+            if is_centre and not all(np.array_equal(found[name], self.arguments[name]) for name in found)
+            else found
+        )
 
     def slope(self, parameter: str, direction: Floats, step: float) -> Sums:
         """The difference to one side."""
@@ -132,6 +158,11 @@ def against_bumps(call: Call, sources: Sequence[Input], outputs: Sequence[str]) 
 def _bump_input(bumper: _Bumper, source: Input, outputs: Sequence[str]) -> Iterator[Check]:
     call = bumper.call
     name = dotted(source.path)
+    if any(path[:-1] == source.path[: len(path) - 1] and path != source.path for path in call.traced.unfollowed) and (
+        source.parameter is None
+    ):
+        yield Check(BUMPS, name, "failed", note="it may act through a derived field that cannot be followed")
+        return
     if source.parameter is None:
         yield Check(BUMPS, name, "passed", 0.0, 0.0, 0.0, note="the payoff never reads it")
         return

@@ -169,6 +169,8 @@ ARRAY_METHODS["astype"] = lambda a, dtype: _copy(a, dtype)
 def view_or_copy(a: Any, dtype: Any = None) -> Any:
     if not isinstance(a, Array) or _type(dtype, a.buffer.type) is not a.buffer.type:
         return _copy(a, dtype)
+    if a in trace().as_given and a.kind == "array":
+        return replace(a)  # without its labels
     # A view of an input list is as good as a copy: writing to either gives the path a list of its own.
     return a if a.kind == "array" else replace(a, kind="array") if a.buffer in trace().origins else _copy(a)
 

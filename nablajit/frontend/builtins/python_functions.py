@@ -141,6 +141,7 @@ register(math.fsum)(lambda things, /: _accumulate("add", things, 0.0))
 register(len)(lambda things, /: iteration.length_of(things))
 register(list)(lambda things=(), /: lists.collect(things))
 register(dataclasses.replace)(attributes.replaced)
+register(object.__setattr__)(attributes.store)
 
 
 @register(tuple)

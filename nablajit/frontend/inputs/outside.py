@@ -18,9 +18,10 @@ from ..trace import refuse, trace
 from ..values import lists
 from ..values.numpy_scalars import from_numpy
 from ..values.objects import Frame, Known, Partial, Record
+from . import derived
 from .parameters import wrap_array, wrap_number
 from .reads import Read, guard_identity, guard_value
-from .structure import field_names, integer_names, is_array, is_fixed, is_number
+from .structure import field_names, integer_names, is_array, is_fixed, is_number, overridden_name
 
 
 def _global(function: Any, name: str) -> Any:
@@ -51,13 +52,15 @@ def read_name(frame: Frame, name: str) -> Any:
     return wrap(read)
 
 
-def read_part(parent: Read, name: Any, attribute: bool = True, integer: bool = False) -> Any:
-    """An attribute or item. It can have a Greek if its parent can."""
+def step_to(parent: Read, name: Any, attribute: bool) -> Read:
+    """The read of an attribute or item. It can have a Greek if its parent can."""
     step = getattr if attribute else operator.getitem
     label = f"{parent.label}.{name}".lstrip(".") if isinstance(name, str) else f"{parent.label}[{name!r}]"
-    return wrap(
-        trace().reads.step(parent, step, name, label, None if parent.path is None else (*parent.path, name)), integer
-    )
+    return trace().reads.step(parent, step, name, label, None if parent.path is None else (*parent.path, name))
+
+
+def read_part(parent: Read, name: Any, attribute: bool = True, integer: bool = False) -> Any:
+    return wrap(step_to(parent, name, attribute), integer)
 
 
 def read_constant(parent: Read, name: str, static: bool = False) -> Read:
@@ -75,6 +78,11 @@ def wrap(read: Read, integer: bool = False) -> Any:
 def _wrap(read: Read, integer: bool) -> Any:
     target = read.target
     kind = type(read.target)
+    if name := overridden_name(kind):
+        refuse(
+            f"`{read.label}` is a {kind.__name__}, whose own `{name}` a payoff cannot follow",
+            "Pass a plain copy of it.",
+        )
     if is_number(target) and read.path is not None:
         return wrap_number(read, integer or read.key in trace().hints.integers)
     if is_fixed(target) or is_number(target):
@@ -94,7 +102,7 @@ def _wrap(read: Read, integer: bool) -> Any:
         guard_identity(cls)
         return _wrap_record(Known(cls), _Fields(read, names))
     if isinstance(target, Mapping):
-        read.guards.append(lambda found: isinstance(found, Mapping))
+        read.guards.append(lambda found: isinstance(found, Mapping) and not overridden_name(type(found)))
         return _wrap_record(None, _Fields(read, None))
     if isinstance(target, list | tuple):
         length = len(target)
@@ -173,7 +181,8 @@ class _Fields(Mapping[Any, Any]):
 
     def __getitem__(self, name: Any) -> Any:
         integer = self.names is not None and name in integer_names(type(self.read.target))
-        return read_part(self.read, name, attribute=self.names is not None, integer=integer)
+        part = read_part(self.read, name, attribute=self.names is not None, integer=integer)
+        return part if self.names is None else derived.read_field(self.read, name, part)
 
     def __iter__(self) -> Iterator[Any]:
         if self.names is not None:

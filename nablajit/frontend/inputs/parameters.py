@@ -111,6 +111,7 @@ def wrap_array(read: Read, integer: bool) -> Any:
     # What is made here must be in view of every later use, wherever this first one is.
     with current.region(current.prologue):
         array = Array(buffer, shape, arrays.strides_of(shape), 0, kinds[0], kinds[1:])
+    current.as_given.add(array)
     return lists.own_copy(array, data.key) if data.path in current.hints.copied else array
 
 

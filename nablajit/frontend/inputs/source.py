@@ -9,6 +9,7 @@ import dis
 import hashlib
 import linecache
 import sys
+from bisect import bisect_left
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _snapshots: dict[str, str] = {}
 _excerpts: dict[str, set[str]] = {}  # by file: the text of functions that came in pickles
 _MOST_BYTECODE = 1 << 19  # far more than the operations that a trace may have
 _NAMING = {*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare, dis.opmap["BINARY_OP"]}
+_PADDING = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 
 
 class NoSource(Exception):
@@ -175,7 +177,8 @@ def _is_source_of(node: FunctionNode, code: CodeType) -> bool:
         return node.name == code.co_name
     body = node.body
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-    spans = [each.positions for each in dis.get_instructions(code) if each.opcode in _NAMING and each.positions]
+    steps = (each for each in dis.get_instructions(code) if each.opcode in _NAMING or each.opname.startswith("LOAD"))
+    spans = [each.positions for each in steps if each.positions]
     starts = [(span.lineno, span.col_offset) for span in spans if span.end_col_offset]
     return code.co_name == "<lambda>" and all(start <= position <= end for position in starts)
 
@@ -188,16 +191,21 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _fingerprint(code: CodeType) -> list[object]:
-    """The bytecode, less what depends on the rest of its module: how it calls an imported name."""
+    """The bytecode, less what depends on the rest of its module: how it calls an imported name.
+
+    Any instruction that is not known to depend on that counts with its argument.
+    """
     marks: list[object] = []
-    for step in (step for each in _codes(code) for step in dis.get_instructions(each)):
-        if step.opcode in _NAMING and not isinstance(step.argval, CodeType):
-            marks.append(
-                (
-                    step.argval if isinstance(step.argval, frozenset) else repr(step.argval),
-                    step.opcode in dis.haslocal and step.positions,
-                )
-            )
-        elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
-            marks.append(step.opname)
+    for each in _codes(code):
+        steps = [step for step in dis.get_instructions(each) if step.opname not in _PADDING]
+        offsets = [step.offset for step in steps]
+        marks.append(sorted(repr(constant) for constant in each.co_consts if isinstance(constant, tuple)))
+        for step in steps:
+            if step.opcode in _NAMING and not isinstance(step.argval, CodeType):
+                argument = step.argval if isinstance(step.argval, frozenset) else repr(step.argval)
+                marks.append((argument, step.opcode in dis.haslocal and step.positions))
+            elif step.opcode in dis.hasjrel or step.opcode in dis.hasjabs:
+                marks.append((step.opname, bisect_left(offsets, step.argval)))
+            else:
+                marks.append((step.opname, step.arg))
     return marks

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 Result = TypeVar("Result")
 
 
-def _remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+def remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
     return lru_cache(maxsize=256)(function)
 
 
@@ -52,9 +52,32 @@ def _from_device(thing: Any) -> NDArray[Any]:
     return Resident.of(numbers, f"{_DLPACK_TARGETS[kind]}:{number}") if kind in _DLPACK_TARGETS else numbers
 
 
+_PLAIN_BASES = (dict, list, tuple, float, int, str, set, frozenset, np.ndarray)
+_TRUSTED = ("builtins", "collections", "enum", "nablajit", "numpy", "typing")
+# These say how an object is made, stored or shown, and not what it does in a payoff.
+_HARMLESS = re.compile(
+    r"__(new|init|init_subclass|class_getitem|doc|module|dict|slots|hash|repr|str|format|reduce(_ex)?|[gs]etstate"
+    r"|getnewargs|array_finalize|array_priority)__"
+)
+
+
+@remembered
+def overridden_name(cls: type) -> str | None:
+    """A method by which a subclass of a dict, a list, a number or an array behaves in a way of its own."""
+    base = next((each for each in _PLAIN_BASES if issubclass(cls, each)), None)
+    if base is None or is_named_tuple(cls) or issubclass(cls, Enum):
+        return None
+    own = (name for each in cls.__mro__ if each.__module__.partition(".")[0] not in _TRUSTED for name in vars(each))
+    return next(
+        (name for name in own if (hasattr(base, name) or name == "__missing__") and not _HARMLESS.fullmatch(name)), None
+    )
+
+
 def is_number(thing: object) -> bool:
     if type(thing) is float or type(thing) is int:
         return True
+    if overridden_name(type(thing)):
+        return False
     if isinstance(thing, np.ndarray):
         return thing.ndim == 0 and thing.dtype.kind in "iuf"
     return isinstance(thing, Real) and not isinstance(thing, bool | Enum | np.timedelta64)
@@ -75,6 +98,8 @@ def is_named_tuple(cls: type) -> bool:
 
 def is_array(thing: object, most_axes: int = 64) -> bool:
     """Whether it is an array, or a list or tuple that should be one."""
+    if overridden_name(type(thing)):
+        return False
     if isinstance(thing, list | tuple):
         if is_named_tuple(type(thing)) or not thing:
             return isinstance(thing, list)
@@ -119,7 +144,7 @@ def to_array(thing: Any, _: object = None) -> NDArray[Any]:
     return array
 
 
-@_remembered
+@remembered
 def field_names(cls: type) -> tuple[str, ...] | None:
     """The fields of a dataclass or NamedTuple, and None for any other class."""
     if dataclasses.is_dataclass(cls):
@@ -127,7 +152,7 @@ def field_names(cls: type) -> tuple[str, ...] | None:
     return cls._fields if is_named_tuple(cls) else None  # type: ignore[attr-defined]
 
 
-@_remembered
+@remembered
 def integer_names(owner: Any) -> frozenset[str]:
     """The parameters of a function, or the fields of a class, that are annotated as integers."""
     annotations: dict[str, Any] = {}

@@ -62,6 +62,15 @@ def _storages(thing: object) -> Iterator[Storage]:
         yield from _storages(part)
 
 
+def storages_within(thing: object) -> list[Storage]:
+    """All that a thing refers to, at any depth."""
+    found = list(_storages(thing))
+    for storage in found:
+        inside = _storages(trace().state.get(storage)) if isinstance(storage, Cell) else ()
+        found += [each for each in dict.fromkeys(inside) if each not in found]
+    return found
+
+
 def _parts(thing: object) -> Iterable[object]:
     trace().spend(1 / 8)
     match thing:
@@ -87,10 +96,10 @@ def refuse_visible_copies() -> None:
     for written, partners in _partners().items():
         writes = [event for event in events[written] if event.writes]
         for other, since in partners.items():
-            born = max(_birth(written), _birth(other))
+            born = max(birth(written), birth(other))
             reads = [event for event in events[other] if not event.writes]
             for write in writes:
-                if _may_follow(since, write, born) and any(_may_follow(write, read, born) for read in reads):
+                if may_follow(since, write, born) and any(may_follow(write, read, born) for read in reads):
                     keep_rows_apart(written, other)
                     trace().site = write.site
                     refuse(
@@ -99,11 +108,11 @@ def refuse_visible_copies() -> None:
                     )
 
 
-def _birth(storage: Storage) -> int:
+def birth(storage: Storage) -> int:
     return storage.born if isinstance(storage, Cell) else trace().births.get(storage, 0)
 
 
-def _may_follow(first: Event, second: Event, born: int) -> bool:
+def may_follow(first: Event, second: Event, born: int) -> bool:
     """Later in the text, or in a later trip of a loop that both storages outlive."""
     return first.time < second.time or any(
         region.is_loop and region.start > born and region in second.regions for region in first.regions

@@ -277,6 +277,8 @@ def set_field(thing: Record | Box, name: Any, value: Any) -> None:
     record: Record = state[thing.cell]
     if name in record.fields:
         state[record.fields[name]] = value
+        if trace().cached:
+            trace().touch(record.fields[name], writes=True)
     else:
         _outside_regions(None, thing.cell.born)
         state[thing.cell] = Record(record.cls, {**record.fields, name: _field(value)})

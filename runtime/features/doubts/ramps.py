@@ -139,14 +139,10 @@ class RampFinder:
             return None
         return Ramp(instruction, lambda get: (get(instruction.operands[0]), constant(_SQUASHER_WIDTH, F64)))
 
-    def is_search(self, load: Value) -> bool:
-        """Whether a load's index follows from what it has loaded before."""
-        return match(load, ops.LOAD)[1] in Flow(self.function.body, control=False).downstream([load])
-
     def knot(self, test: Instruction) -> Ramp | None:
-        """A test in an interpolation's search for its cell. The ramp is the cell above the knot that it reads."""
+        """A test in an interpolation's search for its cell. The ramp is the narrower cell beside the knot."""
         loads = [each for each in test.operands if (read := match(each, ops.LOAD)) and read[0] not in self.random]
-        if test.op not in (ops.LT, ops.LE) or not test.continuous or len(loads) != 1 or not self.is_search(loads[0]):
+        if test.op not in (ops.LT, ops.LE) or not test.continuous or len(loads) != 1 or loads[0] not in self.random:
             return None
         (knot,) = loads
         assert isinstance(knot.definition, Instruction)

@@ -20,8 +20,8 @@ _TAIL_STARTS = 2
 _REPEATING_NARROWING = 2
 # A skewed distribution bends sooner on its short side, which shrinks by the root of the sides' ratio, up to this.
 _MOST_SKEW_NARROWING = 3
-# A density that is this many times as high on one side may have a pole there, as that of a square has at 0. It is smooth
-# only over a share of the way to that, on the other side too.
+# A density that is this many times as high on one side may have a pole there, as that of a square has at 0. It is
+# smooth only over a share of the way to that, on the other side too.
 _POLE_RATIO = 2
 _POLE_SHARE = 0.5
 
