@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+
+import nablajit as nabla
 
 ROOT = Path(__file__).parents[1]
 
@@ -146,3 +149,19 @@ def run_script(text, folder, *arguments, **environment):
 def numbers_of(result):
     """Every estimate, and its error."""
     return result.to_frame()[["value", "stderr"]].to_numpy()
+
+
+# Of a one-year option with a spot and strike of 100 and a vol of 0.2.
+DIGITAL_DELTA = math.exp(-0.005) / math.sqrt(math.tau) / 20
+CALL_DELTA = (1 + math.erf(0.1 / math.sqrt(2))) / 2
+CALL_VEGA = 2000 * DIGITAL_DELTA
+
+
+def final(spot, vol=0.2):
+    return spot * math.exp(vol * nabla.normal() - vol**2 / 2)
+
+
+def assert_greek(result, name, expected, bias=0.005, most_error=0.03):
+    found, error = result.greeks[name], result.greeks_stderr[name]
+    assert np.all(abs(found - expected) <= 4 * error + bias * abs(expected)), (found, error, expected)
+    assert np.all(error <= most_error * abs(expected)), (found, error, expected)

@@ -110,7 +110,7 @@ PRICER = 'import nablajit as nabla; print(nabla.jit("def f(x): return math.exp(x
 def test_eight_processes_at_once(folder):
     started = [subprocess.Popen([sys.executable, "-c", PRICER], stdout=subprocess.PIPE, cwd=ROOT) for _ in range(8)]
     assert [float(each.communicate()[0]) for each in started] == [math.e] * 8
-    assert len(list(folder.iterdir())) == 8  # three kernels, their text, the plan, and whether the payoff jumps
+    assert len(list(folder.iterdir())) == 9  # three kernels, their text, the plan, its jumps and its doubts
 
 
 def test_another_process_needs_no_compiler(tmp_path):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import nablajit as nabla
 from nablajit.cli import main
+from nablajit.cli.inputs import as_arguments
 from nablajit.runtime import cache
 
 BOOK = """import enum, math
@@ -172,3 +173,13 @@ def test_help_and_what_a_plain_import_loads():
     script = "import sys, nablajit; nablajit.jit(lambda x: x)(1); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"click", "rich", "tqdm", "pygments", "pandas", "scipy"} & set(loaded)
+
+
+@pytest.mark.parametrize("annotation", [": bool", ""])
+def test_flags_and_numbers_given_as_text(annotation):
+    function = nabla.jit(f"def f(x: float, is_call{annotation}): return x if is_call else -x").__wrapped__
+    for text, flag in ("no", False), ("N", False), ("false", False), ("Yes", True):
+        assert as_arguments(function, {"is_call": text})["is_call"] is flag
+    for name, text in ("is_call", "maybe"), ("x", None), ("x", ""), ("x", "n/a"):
+        with pytest.raises(ValueError, match=f"`{name}`"):
+            as_arguments(function, {name: text})

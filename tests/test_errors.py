@@ -1,3 +1,4 @@
+import collections
 import functools
 import math
 import random
@@ -176,7 +177,7 @@ def test_a_replay_reproduces_a_numerical_error(sampler, target):
 
 
 def test_an_operand_that_no_rule_foresaw_is_refused_at_its_line():
-    class Broken(dict):
+    class Broken(collections.UserDict):
         def __getitem__(self, key):
             raise LookupError("feed is down")
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from conftest import missing
-from support import load_data, replayed
+from support import assert_greek, load_data, replayed
 
 import nablajit as nabla
 from nablajit import quant
@@ -210,3 +210,23 @@ def test_it_can_be_inspected_and_validated():
 def test_a_state_that_no_rule_can_be_fitted_to(state):
     with pytest.raises(nabla.NumericalError, match=r"nabla\.exercise"):
         nabla.jit(lambda x: 1.5 if nabla.exercise(1.5, x * nabla.uniform()) else 0)(state)
+
+
+# The reference is backward induction on a grid of 4,800 nodes.
+@pytest.mark.parametrize(("name", "want"), [("spot", -0.002468), ("vol", 0.5696)])
+@pytest.mark.slow
+def test_an_issuer_callable_barrier_note(name, want):
+    @nabla.jit
+    def note(spot, vol):
+        s, paid, lowest = spot, 0.0, spot
+        for quarter in range(1, 13):
+            for _ in range(5):
+                s *= math.exp((0.03 - vol**2 / 2) * 0.05 + vol * math.sqrt(0.05) * nabla.normal())
+                lowest = min(lowest, s)
+            discount = math.exp(-0.03 * quarter / 4)
+            paid += 0.025 * discount * (s >= 70)
+            if 2 <= quarter < 12 and nabla.exercise(-paid - discount, (s, lowest)):
+                return -paid - discount
+        return -paid - discount * (min(s / 100, 1) if lowest < 60 else 1)
+
+    assert_greek(note(100, 0.25, paths=2 * 10**6), name, want, bias=0.015)

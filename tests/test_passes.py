@@ -135,6 +135,9 @@ def test_every_pass_has_a_golden_file():
     others |= {"make_pullback", "without_checks"}  # every test of a Greek
     others |= {"setup_for_rows", "paths_for_rows", "pullback_for_rows"}  # every test of a sweep, as these three do
     others |= {"add_blocks", "summarise_slots", "summarise_arrays"}
+    others |= {"use_extremes", "defer_tests", "flag_counts", "join_tests"}  # test_barriers.py
+    others |= {"leave_out_roundings", "with_values_of", "add_gauges"}  # test_rounding.py
+    others |= {"add_measures", "add_signatures", "add_distances"}  # test_doubts.py
     assert {name for name in registry.PASSES if f"import {name}" not in tested and f", {name}" not in tested} <= others
 
 

@@ -367,9 +367,9 @@ def basket(**changes):
 
 
 REFUSED = {
-    "vol must be positive, not -0.2": lambda: quant.BlackScholes(-0.2),
+    "vol must be 0 or more, not -0.2": lambda: quant.BlackScholes(-0.2),
     "vol must be one number": lambda: quant.BlackScholes(np.array([0.2, 0.3])),
-    "rho must be strictly between -1 and 1, not -1.5": lambda: quant.Heston(0.04, 1, 0.04, 0.5, -1.5),
+    "rho must be between -1 and 1, not -1.5": lambda: quant.Heston(0.04, 1, 0.04, 0.5, -1.5),
     "scheme must be one of": lambda: quant.Heston(0.04, 1, 0.04, 0.5, 0, "milstein"),
     "beta must be at most 1": lambda: quant.SABR(0.2, 1.5, 0.3, 0),
     "intensity must be 0 or more, not nan": lambda: quant.Merton(0.2, math.nan, 0, 0.1),
@@ -378,8 +378,8 @@ REFUSED = {
     "counted from today": lambda: quant.HullWhite(0.1, 0.01, [1], [0.02]).bond(quant.RateState(2, 0, 1), 1),
     "an equity model and an EquityMarket": lambda: quant.european(MARKET, MODEL, 100, 1),
     "spot must be one number": lambda: quant.european(MODEL, PAIR, 100, 1),
-    "maturity must be positive, not -1": lambda: quant.european(MODEL, MARKET, 100, -1),
-    "vol must be positive, not 0": lambda: quant.european(
+    "maturity must be 0 or more, not -1": lambda: quant.european(MODEL, MARKET, 100, -1),
+    "vol must be 0 or more, not -0.1": lambda: quant.european(
         quant.european(MODEL, MARKET, 1e9, 1, paths=10).greeks["model"], MARKET, 100, 1
     ),
     "kind must be one of": lambda: quant.european(MODEL, MARKET, 100, 1, kind="Call"),

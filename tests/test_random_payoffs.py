@@ -1,5 +1,6 @@
 import pytest
 from random_payoffs import check, check_jumps
+from random_term_sheets import check_term_sheet
 
 
 @pytest.mark.parametrize("seed", range(170))
@@ -18,3 +19,9 @@ def test_compiled(seed, fast_target):
 @pytest.mark.quick(seed=[4, 5])
 def test_jumps_against_a_bump(seed, fast_target):
     check_jumps(seed, fast_target)
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.quick(seed=[0, 1])
+def test_term_sheets_against_a_bump(seed, fast_target):
+    check_term_sheet(seed, fast_target)

@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 
 import nablajit as nabla
+from nablajit.frontend.inputs.source import _fingerprint
 
 SCRIPT = """import nablajit as nabla
 def helper(x):
@@ -121,3 +122,12 @@ print(price() == expected)
 @pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's mmap flags")
 def test_a_kernel_links_when_free_pages_are_gigabytes_apart():
     assert python("-c", SCATTERED_MEMORY) == "True\n"
+
+
+@pytest.mark.parametrize(
+    "edit", [("2 * x", "3 * x"), ("is None", "is not None"), ("a=x", "b=x"), ("        y = 1", "    y = 1")]
+)
+def test_the_fingerprint_sees_every_edit(edit):
+    text = "def f(x):\n    if x is None:\n        g(a=x)\n        y = 1\n    return 2 * x\n"
+    before, after = (_fingerprint(compile(each, "f", "exec")) for each in (text, text.replace(*edit)))
+    assert before != after

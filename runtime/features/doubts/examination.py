@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....ir.nodes import BATCHES
 from ...compiling.program import Program
 from ...engine.hooks import Warnings, features_of
 from ...engine.request import Request
@@ -27,7 +28,8 @@ class Examination:
     def warnings(self, request: Request, outcome: Outcome, labels: Mapping[str, str]) -> Warnings:
         """`labels` gives the user's name for each parameter."""
         sums = outcome.sums
-        is_flat = ~(sums.value_errors > _FLAT * abs(sums.values)) & (request.paths > 1)
+        # In a very small run, it is no surprise that no path pays.
+        is_flat = ~(sums.value_errors > _FLAT * abs(sums.values)) & (request.paths > BATCHES)
         if not self.is_routine and not is_flat.any():
             return {}
         from ..jumps.feature import Jumps  # these are slow to import

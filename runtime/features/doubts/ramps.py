@@ -69,7 +69,11 @@ class RampFinder:
     def kinks(self, block: Block) -> list[Boundary]:
         """Those of a block's own statements, against a level that no draw moves."""
         own = (each for each in block if isinstance(each, Instruction) and each.op in (*CLAMPS, ops.ABS))
-        return [kink for kink in (self.boundary(each) for each in own if self.is_live(each)) if kink.fixed]
+        return [
+            kink
+            for kink in (self.boundary(each) for each in own if self.is_live(each) and not each.continuous)
+            if kink.fixed
+        ]
 
     def blocks(self) -> list[Block]:
         return [self.function.body, *(block for each in walk(self.function.body) for block in blocks_of(each))]
@@ -141,7 +145,8 @@ class RampFinder:
 
     def knot(self, test: Instruction) -> Ramp | None:
         """A test in an interpolation's search for its cell. The ramp is the narrower cell beside the knot."""
-        loads = [each for each in test.operands if (read := match(each, ops.LOAD)) and read[0] not in self.random]
+        operands = (next(iter(match(each, ops.CONVERT)), each) for each in test.operands)
+        loads = [each for each in operands if (read := match(each, ops.LOAD)) and read[0] not in self.random]
         if test.op not in (ops.LT, ops.LE) or not test.continuous or len(loads) != 1 or loads[0] not in self.random:
             return None
         (knot,) = loads
@@ -162,7 +167,7 @@ class RampFinder:
             for neighbour in (get(index) - 1, get(index) + 1):
                 exists = ops.WITHIN(neighbour, get(grid.length) * grid.width)
                 gap = abs(ops.LOAD(get(grid), ops.SELECT(exists, neighbour, get(index))) - get(knot))
-                gaps.append(ops.SELECT(exists, gap, math.inf))
+                gaps.append(ops.SELECT(exists, gap if gap.type is F64 else ops.CONVERT(gap, type=F64), math.inf))
             return get(test.operands[0]) - get(test.operands[1]), ops.MIN(*gaps)
 
         return Ramp(test, measure, grid.name if grid.space is Space.INPUT else None)

@@ -22,6 +22,7 @@ from .....ir.nodes import (
     If,
     Instruction,
     Loop,
+    Space,
     Statement,
     Value,
     constant,
@@ -85,6 +86,8 @@ class LatchFinder:
     def latch_of(self, test: Instruction) -> Latch | None:
         loop = self.loop_around(test)
         assert loop
+        if _may_mix_scales(test, loop):
+            return None
         triggers = [(test, True), (test, False)]
         triggers += [
             (each, each.op is ops.AND)
@@ -217,6 +220,16 @@ class LatchFinder:
         return not any(each.op.varies for each in steps) and (
             not is_open or any(each.op in COMPARISONS for each in steps)
         )
+
+
+def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
+    """Whether a loop may test several assets, each at a level of its own. One extreme would then show only the least."""
+    inside = set(walk([loop]))
+    if any(each.definition not in inside for each in test.operands):
+        return False
+    sources = Flow(loop.body, control=False).upstream(test.operands)
+    is_state = any(each.parameter in sources and each.parameter.type.is_real for each in loop.carried)
+    return not is_state or any(isinstance(each, Buffer) and each.space is Space.LOCAL for each in sources)
 
 
 def _left(trip: Evaluation, loop: Loop, thing: Carried | Buffer) -> int:
