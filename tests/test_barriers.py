@@ -35,7 +35,7 @@ def by_return(vol):
 
 def by_nested_return(vol):
     s = 100.0
-    for q in range(4):
+    for _ in range(4):
         for _ in range(63):
             s = step(s, vol)
             if s < 80:
@@ -72,7 +72,7 @@ def by_product(vol):
 
 def by_or(vol):
     s, a = 100.0, False
-    for i in range(252):
+    for _ in range(252):
         s = step(s, vol)
         a = a or s < 80
     return 1.0 * a

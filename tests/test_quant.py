@@ -379,8 +379,8 @@ REFUSED = {
     "an equity model and an EquityMarket": lambda: quant.european(MARKET, MODEL, 100, 1),
     "spot must be one number": lambda: quant.european(MODEL, PAIR, 100, 1),
     "maturity must be 0 or more, not -1": lambda: quant.european(MODEL, MARKET, 100, -1),
-    "vol must be 0 or more, not -0.1": lambda: quant.european(
-        quant.european(MODEL, MARKET, 1e9, 1, paths=10).greeks["model"], MARKET, 100, 1
+    "vol must be 0 or more, not -": lambda: quant.european(
+        quant.digital(MODEL, MARKET, 80, 1, paths=10_000).greeks["model"], MARKET, 100, 1
     ),
     "kind must be one of": lambda: quant.european(MODEL, MARKET, 100, 1, kind="Call"),
     "knock must be one of": lambda: quant.barrier(MODEL, MARKET, 100, 1, level=90, knock="down"),

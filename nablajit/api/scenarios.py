@@ -143,7 +143,8 @@ def changed(thing: Any, changes: Mapping[Path, Any]) -> Any:
     for field in dataclasses.fields(thing):
         old = members[field.name]
         now = _members(made)[field.name]
-        if field.init and field.name not in new and now is not old and not np.array_equal(now, old):
+        is_changed = field.init and field.name not in new and now is not old and not np.array_equal(now, old)
+        if is_changed and not np.array_equal(_members(dataclasses.replace(thing))[field.name], old):
             raise ValueError(
                 f"{type(thing).__name__} changes its `{field.name}` each time that it is built, so a scenario cannot "
                 f"be made from a copy. Give `{field.name}` a column too."

@@ -13,6 +13,7 @@ from ....passes.registry import ir_pass
 from ..jumps.tolerant import Reporter, TolerantCopy, Variable
 
 OF_DISTANCES = "doubts.of_distances"
+_WEIGHT_RATIO = 0.9  # from one distance to the next, so that those of a double barrier do not cancel
 
 
 def find_suspects(function: Function, inputs: Collection[str]) -> list[Instruction]:
@@ -90,6 +91,7 @@ class _Totaller(TolerantCopy):
     def __init__(self, function: Function, jumping: set[Instruction]) -> None:
         super().__init__(function)
         self.jumping = jumping
+        self.weight = 1.0
         self.wanted = Value(BOOL, OF_DISTANCES)
         self.total = Variable(self, F64, "distances", 0.0)
         (self.output,) = function.buffers(Space.OUTPUT)
@@ -102,5 +104,6 @@ class _Totaller(TolerantCopy):
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction in self.jumping and instruction.op in COMPARISONS:
             left, right = self.get_all(instruction.operands)
-            self.total.set(self.total.get() + (left - right), ops.FINITE(left - right))
+            self.weight *= _WEIGHT_RATIO
+            self.total.set(self.total.get() + self.weight * (left - right), ops.FINITE(left - right))
         super().visit_instruction(instruction)

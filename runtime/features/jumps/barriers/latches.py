@@ -223,7 +223,7 @@ class LatchFinder:
 
 
 def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
-    """Whether a loop may test several assets, each at a level of its own. One extreme would then show only the least."""
+    """Whether a loop may test several assets, each at a level of its own. One extreme would show only the least."""
     inside = set(walk([loop]))
     if any(each.definition not in inside for each in test.operands):
         return False
