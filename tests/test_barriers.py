@@ -180,3 +180,21 @@ def test_a_path_that_cannot_go_on_past_its_barrier():
 
     slope = (survives(1.05, greeks=False, paths=10**6).value - survives(0.95, greeks=False, paths=10**6).value) / 0.1
     assert_greek(survives(1), "start", slope, 0.02, 0.05)
+
+
+def test_a_short_array_whose_loops_are_unrolled():
+    def quarters(vol):
+        return 100 * np.exp(np.cumsum(vol * nabla.normal(4) / 2))
+
+    def by_all(vol):
+        path = quarters(vol)
+        return 1.0 * np.all(~((path <= 80) | (path > 130)))
+
+    def by_ends(vol):
+        path = quarters(vol)
+        return 1.0 * (path.min() > 80 and path.max() <= 130)
+
+    found, expected = (nabla.jit(each)(0.2, paths=100_000) for each in (by_all, by_ends))
+    assert found.value == expected.value
+    assert_greek(found, "vol", expected.greeks["vol"])
+    assert found.greeks_stderr["vol"] < 1.5 * expected.greeks_stderr["vol"]

@@ -22,7 +22,7 @@ from ....passes.analysis.decisions import COMPARISONS, QUOTIENTS, STEPS, jumps, 
 Lookup: TypeAlias = Callable[[Value], Value]
 
 CLAMPS = (ops.MIN, ops.MAX)
-_EDGES = (ops.SQRT, functions.LOG, functions.POW)
+EDGES = (ops.SQRT, functions.LOG, functions.POW)
 _LEAST_UNIT = 1e-30  # of a distance, whose reciprocal must be finite in fp32
 
 # From an op's result and its other operands, back to the operand at each position.
@@ -183,7 +183,7 @@ def _may_bend(instruction: Instruction, random: set[Node]) -> bool:
     operands = instruction.operands
     if op in CLAMPS:
         return operands[0].type.is_real and (operands[0] in random) != (operands[1] in random)
-    return (op in _EDGES or op is ops.ABS) and operands[0].type.is_real and operands[0] in random
+    return (op in EDGES or op is ops.ABS) and operands[0].type.is_real and operands[0] in random
 
 
 def boundary_of(instruction: Instruction, jumping: bool, random: set[Node], order: dict[Value | None, int]) -> Boundary:
@@ -197,7 +197,7 @@ def boundary_of(instruction: Instruction, jumping: bool, random: set[Node], orde
         ranks = [(each in random, bool(match(each, ops.UNIFORM)), order.get(each, -1)) for each in operands]
         position = ranks.index(max(ranks))
         fixed = operands[1 - position] not in random
-    kind = Kind.EDGE if op in _EDGES else Kind.NEIGHBOUR
+    kind = Kind.EDGE if op in EDGES else Kind.NEIGHBOUR
     if jumping:
         kind = Kind.CHOSEN if random.isdisjoint(operands) else Kind.JUMP
     boundary = Boundary(instruction, position, kind, fixed, [])

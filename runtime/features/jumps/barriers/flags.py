@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import reduce
+from typing import NamedTuple
 
 from .....ir import ops
 from .....ir.dataflow import Flow, Node, random_values
@@ -21,7 +23,7 @@ from .....ir.nodes import (
     literal,
     results_of,
 )
-from .....ir.op import Op, match
+from .....ir.op import Op
 from .....ir.rewriter import Rewriter
 from .....passes.registry import ir_pass
 from ..retyping import Retyper
@@ -178,28 +180,67 @@ def join_tests(function: Function, tests: Collection[Instruction]) -> Function:
     return joined if joiner.has_joined else function
 
 
+class _Test(NamedTuple):
+    """A test of some variable against a level, and the outcome at which it fires."""
+
+    op: Op
+    level: Value
+    level_place: int
+    fires_on: bool
+
+
+class _AnyOf(NamedTuple):
+    """A flag that is `outcome` where any of some tests fires on its variable."""
+
+    variables: dict[_Test, Value]
+    outcome: bool
+
+    def with_outcome(self, outcome: bool) -> _AnyOf | None:
+        if outcome == self.outcome:
+            return self
+        (test, variable), *others = self.variables.items()
+        return None if others else _AnyOf({test._replace(fires_on=not test.fires_on): variable}, outcome)
+
+    def append(self) -> Value:
+        flags = []
+        for test, variable in self.variables.items():
+            holds = test.op(variable, test.level) if test.level_place else test.op(test.level, variable)
+            flags.append(holds if test.fires_on else ~holds)
+        fired = reduce(ops.OR, flags)
+        return fired if self.outcome else ~fired
+
+
 class _Joiner(Rewriter):
     def __init__(self, lone: set[Value], random: set[Node]) -> None:
         super().__init__()
         self.lone = lone
         self.random = random
-        self.levels: dict[Value, tuple[Op, int, Value]] = {}  # for each new test: its op, and its level with the place
+        self.forms: dict[Value, _AnyOf] = {}  # by the old flag
         self.has_joined = False
 
     def visit_instruction(self, instruction: Instruction) -> None:
-        op = instruction.op
-        operands = self.get_all(instruction.operands)
-        levels = [self.levels.get(each) for each in operands]
-        if op in (ops.AND, ops.OR) and levels[0] and levels[0] == levels[1]:
-            test, position, level = levels[0]
-            extreme = ops.MIN if (op is ops.OR) == (position == 1) else ops.MAX
-            variable = extreme(*(match(each, test)[1 - position] for each in operands))
-            joined = test(variable, level) if position else test(level, variable)
-            self.levels[joined] = levels[0]
-            self.bind(results_of(instruction), [joined])
-            self.has_joined = True
-            return
         super().visit_instruction(instruction)
-        if instruction.result and instruction.result in self.lone:
-            for position in (each for each in (0, 1) if instruction.operands[each] not in self.random):
-                self.levels[self.get(instruction.result)] = op, position, operands[position]
+        op = instruction.op
+        result = instruction.result
+        forms = [self.forms[each] for each in instruction.operands if each in self.forms]
+        if result and result in self.lone:
+            operands = self.get_all(instruction.operands)
+            for place in (each for each in (0, 1) if instruction.operands[each] not in self.random):
+                self.forms[result] = _AnyOf({_Test(op, operands[place], place, True): operands[1 - place]}, True)
+        elif result and op is ops.NOT and forms:
+            self.forms[result] = _AnyOf(forms[0].variables, not forms[0].outcome)
+        elif result and op in (ops.AND, ops.OR) and len(forms) == 2:
+            first, second = (each.with_outcome(op is ops.OR) for each in forms)
+            if first and second:
+                self.join_forms(result, first, second)
+
+    def join_forms(self, result: Value, first: _AnyOf, second: _AnyOf) -> None:
+        variables = first.variables | second.variables
+        shared = [test for test in first.variables if test in second.variables]
+        for test in shared:
+            extreme = ops.MIN if test.fires_on == (test.level_place == 1) else ops.MAX
+            variables[test] = extreme(first.variables[test], second.variables[test])
+        self.forms[result] = _AnyOf(variables, first.outcome)
+        if shared:
+            self.values[result] = self.forms[result].append()
+            self.has_joined = True

@@ -37,6 +37,7 @@ from .....ir.op import match
 from .....ir.site import Fault
 from .....passes.analysis.decisions import COMPARISONS
 from .....passes.analysis.formulas import Evaluation, Unknowns, after_loop, before_trip, carried_buffers
+from ..boundaries import EDGES
 
 Pins: TypeAlias = dict[Hashable, int]
 Nest: TypeAlias = tuple[tuple[If | Loop, bool], ...]  # what a statement is in, from the outside, with each arm
@@ -86,7 +87,7 @@ class LatchFinder:
     def latch_of(self, test: Instruction) -> Latch | None:
         loop = self.loop_around(test)
         assert loop
-        if _may_mix_scales(test, loop):
+        if _may_mix_scales(test, loop) or _guards_an_edge(test, loop):
             return None
         triggers = [(test, True), (test, False)]
         triggers += [
@@ -230,6 +231,15 @@ def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
     sources = Flow(loop.body, control=False).upstream(test.operands)
     is_state = any(each.parameter in sources and each.parameter.type.is_real for each in loop.carried)
     return not is_state or any(isinstance(each, Buffer) and each.space is Space.LOCAL for each in sources)
+
+
+def _guards_an_edge(test: Instruction, loop: Loop) -> bool:
+    """Whether it keeps a variable above zero for a root or a logarithm, so that no path could go on past it."""
+    guarded = {each.parameter for each in loop.carried if each.next in test.operands} | {*test.operands}
+    sources = Flow(loop.body, control=False).upstream(
+        each.operands[0] for each in instructions(loop.body) if each.op in EDGES
+    )
+    return 0 in map(literal, test.operands) and not sources.isdisjoint(guarded)
 
 
 def _left(trip: Evaluation, loop: Loop, thing: Carried | Buffer) -> int:
