@@ -12,6 +12,8 @@ from ...compiling.program import Program
 from ...engine.hooks import Warnings, features_of
 from ...engine.request import Request
 from ...engine.run import Outcome
+from .ramps import RampFinder
+from .solver_rewrite import find_suspects
 
 _FLAT = 1e-12  # of a value. With a smaller error, it is the same on every path.
 
@@ -49,9 +51,6 @@ class Examination:
 
 
 def _find(program: Program) -> tuple[bool, list[str | None]]:
-    from .ramps import RampFinder
-    from .solver_rewrite import find_suspects
-
     function = program.blueprint.simplified
     inputs = program.recipe.inputs
     return bool(find_suspects(function, inputs)), [each.grid for each in RampFinder(function, inputs).ramps()]
