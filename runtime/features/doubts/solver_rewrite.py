@@ -10,7 +10,7 @@ from ....ir.nodes import BOOL, F64, Function, Instruction, Loop, Space, Value, i
 from ....passes.analysis.activity import smooth_flow
 from ....passes.analysis.decisions import COMPARISONS, deciding_operands, decisions, is_schedule, jumps
 from ....passes.registry import ir_pass
-from ..jumps.tolerant import Reporter, TolerantCopy, Variable
+from ..probes.tolerant import Reporter, TolerantCopy, Variable
 
 OF_DISTANCES = "doubts.of_distances"
 _WEIGHT_RATIO = 0.9  # from one distance to the next, so that those of a double barrier do not cancel

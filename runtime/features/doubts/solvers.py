@@ -24,8 +24,8 @@ from ...engine.hooks import Feature, Warnings
 from ...engine.request import Request, Table
 from ...engine.run import run
 from ...launch import Flags, Floats
-from ..jumps.host import host_program, host_request, sample_on_host
 from ..jumps.rounding.rewrite import leave_out_roundings
+from ..probes.host import host_program, host_request, sample_on_host
 from .solver_rewrite import OF_DISTANCES, add_distances, add_signatures, find_suspects
 
 _PATHS = 32

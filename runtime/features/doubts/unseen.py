@@ -19,8 +19,8 @@ from ...engine.hooks import Feature, Warnings
 from ...engine.request import Request
 from ...launch import Flags, Floats
 from ..jumps.boundaries import Boundary, Lookup
-from ..jumps.host import host_program, sample_on_host
-from ..jumps.tolerant import Reporter, Variable
+from ..probes.host import host_program, sample_on_host
+from ..probes.tolerant import Reporter, Variable
 from .ramps import TIGHT, Ramp, RampFinder
 
 _PATHS = 512  # shared among the rows

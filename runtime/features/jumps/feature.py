@@ -10,9 +10,9 @@ from ....passes.plan import Draft
 from ...compiling.program import Program
 from ...engine.hooks import Feature, Monitor, features_of
 from ...engine.request import Request
+from ..probes.host import host_program
 from .barriers.extremes import use_extremes
 from .boundaries import find_boundaries
-from .host import host_program
 from .monitor import JumpMonitor
 from .rewrite import add_jumps
 from .rounding.gauge import judge_roundings, roundings_of

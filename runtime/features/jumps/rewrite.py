@@ -35,8 +35,8 @@ from ....ir.nodes import (
 from ....ir.rewriter import Rewriter
 from ....passes.analysis.invariance import written_buffers
 from ....passes.registry import ir_pass
+from ..probes.tolerant import TolerantCopy, Variable
 from .boundaries import Boundary, Kind
-from .tolerant import TolerantCopy, Variable
 
 SETTINGS = "jump.settings"
 GROUPS = "jump.groups"

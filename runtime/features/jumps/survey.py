@@ -14,9 +14,9 @@ from ...compiling.program import Program
 from ...engine.hooks import Feature
 from ...engine.request import Request, Table
 from ...launch import Arguments, Flags, Floats
+from ..probes.host import host_program, sample_on_host
 from .barriers.extremes import use_extremes
 from .boundaries import Kind, Traits, find_boundaries, traits_of
-from .host import host_program, sample_on_host
 from .rewrite import RELATIVE
 from .rounding.rewrite import leave_out_roundings
 from .survey_rewrite import FIELDS, add_survey

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from ....ir import ops
 from ....ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, Value, constant, literal
 from ....passes.registry import ir_pass
+from ..probes.tolerant import Reporter, Variable
 from .boundaries import Boundary
 from .rewrite import RELATIVE
-from .tolerant import Reporter, Variable
 
 # What a path reports of each boundary. NaN stands for none, and a flag is 1.
 FIELDS = (

@@ -27,8 +27,8 @@ from .....ir.op import match
 from .....ir.rewriter import Rewriter
 from .....passes.optimise.simplify import simplify, tidy
 from .....passes.registry import ir_pass
+from ...probes.tolerant import Variable, safe_index
 from ..boundaries import Kind, find_boundaries
-from ..tolerant import Variable, safe_index
 from .flags import defer_tests, flag_counts, join_tests
 from .latches import CANNOT_GO_ON, Latch, LatchFinder
 

@@ -21,8 +21,8 @@ from ....compiling.program import Program
 from ....engine.hooks import Feature
 from ....engine.request import Request
 from ....launch import Floats
-from ..host import host_program, sample_on_host
-from ..tolerant import Reporter, Variable
+from ...probes.host import host_program, sample_on_host
+from ...probes.tolerant import Reporter, Variable
 from .rewrite import leave_out_roundings
 from .uses import Uses, in_steps
 
