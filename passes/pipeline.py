@@ -37,7 +37,7 @@ from .optimise.promote import promote_buffers
 from .optimise.regroup import regroup
 from .optimise.relax import relax
 from .optimise.simplify import simplify, tidy
-from .plan import Draft, Each, Plan, Recipe, Rewrite, Stage
+from .plan import Draft, Each, Keeper, Plan, Recipe, Rewrite, Stage
 from .staging.limits import enforce_limits
 from .staging.rows import RowTables, paths_for_rows, pullback_for_rows, setup_for_rows
 from .staging.split import split_setup
@@ -51,11 +51,11 @@ def simplify_trace(traced: Function, features: Iterable[Rewrite]) -> Function:
     return enforce_limits(mark_continuous(simplify(traced)))
 
 
-def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
+def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keeper) -> Plan:
     """The stages for one row: set-up, the path and, if there are Greeks, the pullback."""
-    draft = Draft(recipe, profile, simplified, path=simplified)
+    draft = Draft(recipe, profile, simplified, path=simplified, keep=keep)
     if not recipe.strict:
-        draft.path = remove_dead_code(relax(remove_dead_code(hoist_invariants(regroup(draft.path)))))
+        draft.path = keep("relaxed", _relaxed, simplified)
         draft.record("relax")
     for feature in recipe.features:
         _adopt(draft, feature, feature.before_split(draft.path, draft))
@@ -79,6 +79,10 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile) -> Plan:
     sums = {each.name: each for stage in stages for each in stage.function.buffers(Space.SUM)}
     tapes = [buffer for buffer in local_buffers(draft.path.body) if buffer.role is Role.TAPE]
     return Plan(stages, list(sums.values()), tapes, assumes_indexes, draft.notes, draft)
+
+
+def _relaxed(simplified: Function) -> Function:
+    return remove_dead_code(relax(remove_dead_code(hoist_invariants(regroup(simplified)))))
 
 
 def _adopt(draft: Draft, feature: Rewrite, rewritten: Function) -> None:

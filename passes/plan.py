@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from ..ir.nodes import F64, Buffer, Function, Type, Value, literal
 from ..ir.profile import Profile
+
+Kept = TypeVar("Kept")
+
+
+class Keeper(Protocol):
+    """Calls `make` once for each key, so that the plans of one payoff share the steps that they have in common."""
+
+    def __call__(self, key: Hashable, make: Callable[..., Kept], *arguments: object) -> Kept: ...
 
 
 @dataclass(frozen=True)
@@ -110,6 +118,7 @@ class Draft:
     profile: Profile
     simplified: Function
     path: Function
+    keep: Keeper
     setup: Function | None = None
     pullback: Function | None = None
     inputs: Collection[str] = ()  # the parameters of the path that are differentiated

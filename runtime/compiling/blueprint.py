@@ -7,7 +7,7 @@ import json
 import zlib
 from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ...errors import compiling
 from ...ir.nodes import Function, instructions, walk
@@ -16,11 +16,10 @@ from ...ir.printer import format_function
 from ...ir.site import Fault, Site, derivative_of
 from ...lazy import lazy
 from ...passes.pipeline import simplify_trace
-from ...passes.plan import Rewrite
+from ...passes.plan import Kept, Rewrite
 from .. import cache
 from .version import compiler_version, is_as_imported
 
-Kept = TypeVar("Kept")
 Json = Any  # which may hold sites and faults too
 
 

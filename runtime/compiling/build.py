@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ...errors import NablaError, compiling
 from ...ir.nodes import Capacity, Function, Instruction
+from ...ir.profile import Profile
 from ...ir.site import describe
 from ...lazy import lazy
 from ...passes.pipeline import lower, make_plan, plan_for_rows
@@ -46,6 +47,10 @@ class Part:
         return self.target.load(kernel, self.options, self.options.device)
 
 
+def profile_for(recipe: Recipe, target: Target, device: int) -> Profile:
+    return target.profile(KernelOptions(recipe.real, recipe.strict, device=device))
+
+
 class Build:
     """One recipe for one target: a part for each stage of its plan.
 
@@ -67,7 +72,7 @@ class Build:
         self.device = device
         self.single = single
         self.columns = columns
-        self.profile = target.profile(KernelOptions(recipe.real, recipe.strict, device=device))
+        self.profile = profile_for(recipe, target, device)
         self.key = (recipe, self.profile, single and columns)
         self.outline = outline_from(blueprint.remember(lambda: describe_plan(self.plan), "plan", self.key))
         signatures = [stage.function for stage in self.outline.stages]
@@ -84,7 +89,7 @@ class Build:
     def plan(self) -> Plan:
         if self.single:
             return plan_for_rows(self.single.plan, self.columns)
-        return make_plan(self.blueprint.simplified, self.recipe, self.profile)
+        return make_plan(self.blueprint.simplified, self.recipe, self.profile, self.blueprint.keep)
 
     def _part(self, number: int, stage: Stage) -> Part:
         target = self.target.host if stage.on_host else self.target

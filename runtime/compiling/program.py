@@ -10,9 +10,9 @@ from ...ir.nodes import F64
 from ...ir.profile import Profile
 from ...lazy import lazy
 from ...passes.plan import Recipe, Rewrite
-from ..target import Executable, KernelOptions, Target
+from ..target import Executable, Target
 from .blueprint import Blueprint
-from .build import Build, Part
+from .build import Build, Part, profile_for
 
 _executable_of = attrgetter("executable")
 
@@ -33,7 +33,7 @@ class Program:
 
     @lazy
     def profile(self) -> Profile:
-        return self.target.profile(KernelOptions(self.recipe.real, self.recipe.strict, device=self.device))
+        return profile_for(self.recipe, self.target, self.device)
 
     def build(self, guards_zeros: bool = False, checkpoints: bool = False) -> Build:
         key = guards_zeros, checkpoints, self.negative_indexes

@@ -11,8 +11,6 @@ from ...compiling.program import Program
 from ...engine.hooks import Feature, Monitor, features_of
 from ...engine.request import Request
 from ..probes.host import host_program
-from .barriers.extremes import use_extremes
-from .boundaries import find_boundaries
 from .monitor import JumpMonitor
 from .rewrite import add_jumps
 from .rounding.gauge import judge_roundings, roundings_of
@@ -37,10 +35,10 @@ class Jumps(Feature):
 
     def before_split(self, whole: Function, draft: Draft) -> Function:
         inputs = draft.recipe.inputs
-        made = leave_out_roundings(whole, inputs, self.fine)
         if self.estimating:
-            made = use_extremes(made, inputs)
-            made = add_jumps(made, find_boundaries(made, inputs))
+            made = add_jumps(*Surveying(inputs, self.fine).prepared(whole, draft))
+        else:
+            made = leave_out_roundings(whole, inputs, self.fine)
         if self.fine:
             made = with_values_of(whole, made)
         return whole if made is whole else simplify(made)

@@ -16,7 +16,7 @@ from ...engine.request import Request, Table
 from ...launch import Arguments, Flags, Floats
 from ..probes.host import host_program, sample_on_host
 from .barriers.extremes import use_extremes
-from .boundaries import Kind, Traits, find_boundaries, traits_of
+from .boundaries import Boundary, Kind, Traits, find_boundaries, traits_of
 from .rewrite import RELATIVE
 from .rounding.rewrite import leave_out_roundings
 from .survey_rewrite import FIELDS, add_survey
@@ -37,10 +37,18 @@ class Surveying(Feature):
     fine: frozenset[int]  # see `leave_out_roundings`
 
     def before_split(self, whole: Function, draft: Draft) -> Function:
-        whole = use_extremes(leave_out_roundings(whole, self.inputs, self.fine), self.inputs)
-        boundaries = find_boundaries(whole, self.inputs)
+        prepared, boundaries = self.prepared(whole, draft)
         draft.notes["boundaries"] = traits_of(boundaries)
-        return simplify(add_survey(whole, boundaries))
+        return simplify(add_survey(prepared, boundaries))
+
+    def prepared(self, whole: Function, draft: Draft) -> tuple[Function, list[Boundary]]:
+        """The payoff in the form whose jumps are estimated, and its boundaries. The survey and the run share both."""
+
+        def prepare() -> tuple[Function, list[Boundary]]:
+            made = use_extremes(leave_out_roundings(whole, self.inputs, self.fine), self.inputs)
+            return made, find_boundaries(made, self.inputs)
+
+        return draft.keep((self, whole), prepare)
 
 
 class Survey:

@@ -49,19 +49,22 @@ def use_extremes(function: Function, inputs: Collection[str]) -> Function:
         tests = _plain_tests(prepared, inputs)
     if (flagged := flag_counts(prepared)) is not prepared:
         prepared = simplify(flagged)
-    if (joined := join_tests(prepared, _plain_tests(prepared, inputs))) is not prepared:
+        tests = _plain_tests(prepared, inputs)
+    if (joined := join_tests(prepared, tests)) is not prepared:
         function = prepared = tidy(joined)
+        tests = _plain_tests(prepared, inputs)
 
     evaluations = _MOST_WORK // sum(1 for _ in walk(prepared.body))
     while True:
         finder = LatchFinder(prepared)
-        looped = (each for each in _plain_tests(prepared, inputs) if finder.loop_around(each))
+        looped = (each for each in tests if finder.loop_around(each))
         latches = [*filter(None, (finder.latch_of(each) for each in looped if finder.evaluations < evaluations))]
         latch = next((each for each in latches if finder.can_run_on(each, latches)), None)
         if latch is None:
             return function
         evaluations -= finder.evaluations
         function = prepared = simplify(_Unlatcher(latch).run(prepared))
+        tests = _plain_tests(prepared, inputs)
 
 
 def _plain_tests(function: Function, inputs: Collection[str]) -> list[Instruction]:
