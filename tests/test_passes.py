@@ -19,6 +19,7 @@ from nablajit.ir.printer import format_function
 from nablajit.ir.verifier import InvalidIR, verify
 from nablajit.passes import registry
 from nablajit.passes.analysis.activity import active_values
+from nablajit.passes.analysis.decisions import decisions, find_roundings
 from nablajit.passes.autodiff.adjoint import add_adjoint
 from nablajit.passes.autodiff.chain_rule import ChainRule
 from nablajit.passes.autodiff.checkpoint import add_checkpoints
@@ -42,8 +43,15 @@ from nablajit.passes.optimise.simplify import simplify, tidy
 from nablajit.passes.optimise.unroll import unroll_array_loops
 from nablajit.passes.staging.split import split_setup
 from nablajit.passes.staging.totals import sum_outputs
+from nablajit.runtime.features.doubts.ramps import RampFinder
+from nablajit.runtime.features.doubts.solver_rewrite import OF_DISTANCES, add_distances, add_signatures, find_suspects
+from nablajit.runtime.features.doubts.unseen import add_measures
+from nablajit.runtime.features.jumps.barriers.extremes import use_extremes
+from nablajit.runtime.features.jumps.barriers.flags import defer_tests, flag_counts, join_tests
 from nablajit.runtime.features.jumps.boundaries import find_boundaries
 from nablajit.runtime.features.jumps.rewrite import add_jumps
+from nablajit.runtime.features.jumps.rounding.gauge import add_gauges
+from nablajit.runtime.features.jumps.rounding.rewrite import leave_out_roundings, with_values_of
 from nablajit.runtime.features.jumps.survey_rewrite import add_survey
 
 INPUTS, RULE, PATHS = {"x", "y", "table"}, ChainRule(F64), 40
@@ -53,6 +61,7 @@ ARGUMENTS |= {
     "jump.groups": np.zeros(1),
     "jump.relative": np.zeros(1),
     "jump.scales": np.ones(1),
+    OF_DISTANCES: False,
 }
 DIVIDER = "# ---- becomes ----\n"
 
@@ -65,6 +74,11 @@ def mark_active(function):
     return copy
 
 
+def without_roundings(function):
+    every = range(len(find_roundings(function, INPUTS)))
+    return simplify(with_values_of(function, leave_out_roundings(function, INPUTS, every)))
+
+
 PASSES = {
     "activity": mark_active,
     "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
@@ -73,18 +87,27 @@ PASSES = {
     "checks": lambda function: group_checks(remove_dead_code(CheckFolder((), {}).run(function))),
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
+    "defer_tests": lambda function: tidy(defer_tests(function, decisions(function))),
+    "distances": lambda function: simplify(add_distances(function, INPUTS)),
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
     "early_loads": load_early,
     "expand": lambda function: expand_ops(function, ()),
+    "extremes": lambda function: use_extremes(function, INPUTS),
+    "flag_counts": flag_counts,
     "flatten": flatten_branches,
     "fold": fold,
+    "gauges": lambda function: simplify(add_gauges(function, find_roundings(function, INPUTS))),
     "hoist": hoist_invariants,
     "induction": lambda function: remove_dead_code(solve_counters(function)),
+    "join_tests": lambda function: tidy(join_tests(function, decisions(function))),
     "jumps": lambda function: simplify(add_jumps(function, find_boundaries(function, INPUTS))),
+    "measures": lambda function: simplify(add_measures(function, list(RampFinder(function, INPUTS).ramps()))),
     "narrow": narrow_to_fp32,
     "promote": promote_buffers,
     "regroup": lambda function: simplify(regroup(function)),
     "relax": lambda function: remove_dead_code(relax(function)),
+    "roundings": without_roundings,
+    "signatures": lambda function: simplify(add_signatures(function, find_suspects(function, INPUTS))),
     "simplify": simplify,
     "split": split_setup,
     "survey": lambda function: simplify(add_survey(function, find_boundaries(function, INPUTS))),
@@ -135,9 +158,6 @@ def test_every_pass_has_a_golden_file():
     others |= {"make_pullback", "without_checks"}  # every test of a Greek
     others |= {"setup_for_rows", "paths_for_rows", "pullback_for_rows"}  # every test of a sweep, as these three do
     others |= {"add_blocks", "summarise_slots", "summarise_arrays"}
-    others |= {"use_extremes", "defer_tests", "flag_counts", "join_tests"}  # test_barriers.py
-    others |= {"leave_out_roundings", "with_values_of", "add_gauges"}  # test_rounding.py
-    others |= {"add_measures", "add_signatures", "add_distances"}  # test_doubts.py
     assert {name for name in registry.PASSES if f"import {name}" not in tested and f", {name}" not in tested} <= others
 
 
@@ -158,7 +178,9 @@ DESCENDING = """function f(%x: f64, %n: i32, %out: output f64[1]) {
 }"""
 
 
-@pytest.mark.parametrize("name", sorted(PASSES.keys() - {"activity", "adjoint", "checkpoint", "split", "jumps"}))
+@pytest.mark.parametrize(
+    "name", sorted(PASSES.keys() - {"activity", "adjoint", "checkpoint", "split", "jumps", "signatures"})
+)
 def test_a_rebuilt_loop_keeps_its_flags(name):
     after = PASSES[name](*parse(DESCENDING))
     loops = [each for each in walk(after.body) if isinstance(each, Loop) and each.carried]
@@ -204,6 +226,9 @@ def test_the_interpreter_gives_the_same_numbers(file, trips):
         np.testing.assert_array_equal(
             [found["total.values"][0, :PATHS], found["total.squares"][0, :PATHS]], [expected[:, 0], expected[:, 0] ** 2]
         )
+    elif name_of(file) == "signatures":  # no result, no failed check, and an outcome that another y reverses
+        np.testing.assert_array_equal(found["out"], [[0, 1, 2]] * PATHS)
+        np.testing.assert_array_equal(run(after, y=0.75)["out"], [[0, 1, 1]] * PATHS)
     else:
         tolerance = TOLERANCES.get(name_of(file), 0)
         np.testing.assert_allclose(found["out"][:, : expected.shape[1]], expected, rtol=tolerance, atol=10 * tolerance)
