@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import nablajit as nabla
 from nablajit.cli import main
-from nablajit.cli.inputs import as_arguments
+from nablajit.cli.arguments import as_arguments
 from nablajit.runtime import cache
 
 BOOK = """import enum, math

@@ -19,7 +19,8 @@ from ..payoff import Payoff
 from ..runtime import cache as kernels
 from ..runtime.devices import survey_targets
 from . import output
-from .inputs import as_arguments, null_names, read_inputs
+from .arguments import as_arguments
+from .inputs import null_names, read_inputs
 from .loading import load_payoff
 
 NOT_VALID = 1
