@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from random_term_sheets import bisected
 from scipy.stats import norm
 from support import CALL_VEGA, DIGITAL_DELTA, assert_greek, final
 
@@ -66,14 +67,6 @@ def test_a_special_case_at_the_input(test):
     assert_greek(call(1e-3), "dividend", -100 * DIGITAL_DELTA)
 
 
-def by_bisection(variance):
-    low, high = 0.0, 1.0
-    for _ in range(60):
-        middle = (low + high) / 2
-        low, high = (middle, high) if middle**2 < variance else (low, middle)
-    return low
-
-
 def by_warm_newton(variance):
     vol = 0.2
     while abs(vol**2 - variance) > 1e-12:
@@ -81,7 +74,7 @@ def by_warm_newton(variance):
     return vol
 
 
-@pytest.mark.parametrize("root", [by_bisection, by_warm_newton])
+@pytest.mark.parametrize("root", [bisected, by_warm_newton])
 def test_a_root_found_by_a_loop(root):
     def mended(variance):
         vol = nabla.stop_gradient(root(variance))
@@ -95,7 +88,7 @@ def test_a_root_found_by_a_loop(root):
 
 def test_a_bisection_on_the_path():
     with pytest.warns(nabla.NablaWarning) as caught:
-        nabla.jit(lambda variance: by_bisection(final(variance)))(0.04, paths=2000)
+        nabla.jit(lambda variance: bisected(final(variance)))(0.04, paths=2000)
     assert any("`variance` are wrong" in str(each.message) for each in caught)
 
 

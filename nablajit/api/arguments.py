@@ -180,3 +180,8 @@ def _converted(thing: Any, kind: type) -> Any:
     if type(thing) in (list, tuple):
         return type(thing)(_converted(item, kind) for item in thing)
     return np.array(to_array(thing), dtype=kind) if is_array(thing) else kind(thing)
+
+
+def may_act_through(source: Input, field: Path) -> bool:
+    """Whether an input is another part of the record that has this derived field."""
+    return source.path[: len(field) - 1] == field[:-1] and source.path[: len(field)] != field

@@ -17,7 +17,7 @@ from ..runtime.engine.hooks import Warnings, features_of
 from ..runtime.engine.request import Request, Table
 from ..runtime.engine.run import Outcome, run
 from ..runtime.launch import Floats, Reporter, on_host
-from .arguments import Input, InputTree, dotted, greek_inputs, leaves, require_known_names
+from .arguments import Input, InputTree, dotted, greek_inputs, leaves, may_act_through, require_known_names
 from .derivatives import Derivatives, PendingNumbers, is_judged_at_once
 from .labels import label_warnings
 from .options import DEFAULT_PATHS, Options, device_of
@@ -183,7 +183,7 @@ class Call:
             sums.values, errors, Derivatives(sums, sources, is_certain), outcome.seconds, outcome.warnings
         )
         for path in self.traced.unfollowed:
-            if any(each.path[: len(path) - 1] == path[:-1] and each.path[: len(path)] != path for each in sources):
+            if any(may_act_through(each, path) for each in sources):
                 found.warnings[_UNFOLLOWED.format(dotted(path))] = list(range(request.table.rows))
         examination = compiled.examination
         if examination and (examination.is_routine or not errors.item(0) or is_judged_at_once(request.paths)):

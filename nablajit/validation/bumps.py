@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..api.arguments import Input, dotted, part_at
+from ..api.arguments import Input, dotted, may_act_through, part_at
 from ..api.call import Call
 from ..api.scenarios import changed
 from ..frontend.inputs.constructors import derivation_of
@@ -58,6 +58,7 @@ class _Bumper:
         self.pricer = call.with_options(greeks=False).compiled().program
         self.greeks = run(self.program, self.request).sums
         self.centre = self.values(self.arguments)
+        self.is_rebuilt: dict[str, bool] = {}
 
     def values(self, arguments: Arguments) -> Sums:
         return run(self.pricer, replace(self.request, table=Table(arguments))).sums.values_alone()
@@ -65,12 +66,16 @@ class _Bumper:
     def moved(self, parameter: str, change: Floats) -> Arguments:
         """The arguments with one input moved, and with all that the constructors of its records make of that."""
         moved = self.arguments[parameter] + change
-        if self.rebuilt(parameter, self.arguments[parameter]) is not None:
-            return self.rebuilt(parameter, moved, is_centre=False) or {**self.arguments, parameter: moved}
-        return {**self.arguments, parameter: moved}
+        if parameter not in self.is_rebuilt:  # only constructors that give back the call's own arguments are heeded
+            centre = self.rebuilt(parameter, self.arguments[parameter])
+            self.is_rebuilt[parameter] = centre is not None and all(
+                np.array_equal(each, self.arguments[name]) for name, each in centre.items()
+            )
+        rebuilt = self.rebuilt(parameter, moved) if self.is_rebuilt[parameter] else None
+        return rebuilt or {**self.arguments, parameter: moved}
 
-    def rebuilt(self, parameter: str, numbers: Floats, is_centre: bool = True) -> Arguments | None:
-        """The arguments that the constructors give. None if there are none, or they do not give back the call's own."""
+    def rebuilt(self, parameter: str, numbers: Floats) -> Arguments | None:
+        """The arguments that the constructors give when an input has these numbers, or None if it has none."""
         call = self.call
         path = next(path for path, (name, _) in call.traced.inputs.items() if name == parameter)
         if not any(derivation_of(type(part_at(call.arguments, path[:end]))).fields for end in range(1, len(path))):
@@ -81,13 +86,7 @@ class _Bumper:
         except (TypeError, ValueError):  # the field is itself derived, or the constructor refuses its new value
             return None
         found = call.traced.reads.bind(call.specialiser.function, arguments)
-        if found is None or not np.array_equal(found[parameter], numbers):
-            return None
-        return (
-            None
-            if is_centre and not all(np.array_equal(found[name], self.arguments[name]) for name in found)
-            else found
-        )
+        return found if found is not None and np.array_equal(found[parameter], numbers) else None
 
     def slope(self, parameter: str, direction: Floats, step: float) -> Sums:
         """The difference to one side."""
@@ -158,9 +157,7 @@ def against_bumps(call: Call, sources: Sequence[Input], outputs: Sequence[str]) 
 def _bump_input(bumper: _Bumper, source: Input, outputs: Sequence[str]) -> Iterator[Check]:
     call = bumper.call
     name = dotted(source.path)
-    if any(path[:-1] == source.path[: len(path) - 1] and path != source.path for path in call.traced.unfollowed) and (
-        source.parameter is None
-    ):
+    if source.parameter is None and any(may_act_through(source, each) for each in call.traced.unfollowed):
         yield Check(BUMPS, name, "failed", note="it may act through a derived field that cannot be followed")
         return
     if source.parameter is None:

@@ -13,10 +13,11 @@ from ...ir.nodes import BATCHES
 from ...lazy import lazy
 from ...passes.autodiff.adjoint import derivative_name
 from ...passes.staging.totals import SQUARES, VALUES
-from ..launch import Floats
+from ..launch import Flags, Floats
 from .request import Rows
 
 _ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing but rounding
+_FLAT = 1e-12  # of a value. With a smaller error, it may be the same on every path.
 _FEW_SLOTS = 64
 
 
@@ -130,6 +131,11 @@ class Sums:
         """The variance of one path's results."""
         means = self.means[:, self.slots.sums[VALUES]]
         return np.maximum(self.means[:, self.slots.sums[SQUARES]] - means * means, 0.0)
+
+    @property
+    def is_flat(self) -> Flags:
+        """As [row, output]: whether a result seems to be the same on every path."""
+        return ~(self.value_errors > _FLAT * abs(self.values))
 
     @property
     def value_errors(self) -> Floats:

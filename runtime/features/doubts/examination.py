@@ -15,8 +15,6 @@ from ...engine.run import Outcome
 from .ramps import RampFinder
 from .solver_rewrite import find_suspects
 
-_FLAT = 1e-12  # of a value. With a smaller error, it is the same on every path.
-
 
 class Examination:
     """What a program's payoff has that may need a look."""
@@ -29,9 +27,8 @@ class Examination:
 
     def warnings(self, request: Request, outcome: Outcome, labels: Mapping[str, str]) -> Warnings:
         """`labels` gives the user's name for each parameter."""
-        sums = outcome.sums
         # In a very small run, it is no surprise that no path pays.
-        is_flat = ~(sums.value_errors > _FLAT * abs(sums.values)) & (request.paths > BATCHES)
+        is_flat = outcome.sums.is_flat & (request.paths > BATCHES)
         if not self.is_routine and not is_flat.any():
             return {}
         from ..jumps.feature import Jumps  # these are slow to import

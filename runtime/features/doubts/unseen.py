@@ -19,7 +19,7 @@ from ...engine.hooks import Feature, Warnings
 from ...engine.request import Request
 from ...launch import Flags, Floats
 from ..jumps.boundaries import Boundary, Lookup
-from ..probes.host import host_program, sample_on_host
+from ..probes.host import host_program, mean_and_spread, sample_on_host
 from ..probes.tolerant import Reporter, Variable
 from .ramps import TIGHT, Ramp, RampFinder
 
@@ -111,13 +111,6 @@ def _measures(probe: Program, request: Request) -> Floats:
     return samples.reshape(*samples.shape[:2], -1, 4).transpose(2, 3, 0, 1)
 
 
-def _mean_and_spread(numbers: Floats) -> tuple[Floats, Floats]:
-    """For each row, over the paths that have a number."""
-    known = np.isfinite(numbers)
-    mean = np.where(known, numbers, 0).sum(axis=1) / known.sum(axis=1)
-    return mean, np.sqrt(np.where(known, np.square(numbers - mean[:, None]), 0).sum(axis=1) / known.sum(axis=1))
-
-
 def _is_uneven(grid: Floats) -> bool:
     """Whether two neighbouring knots are close, in any row of [row, knot]."""
     return bool((abs(np.diff(grid)) <= TIGHT * np.ptp(grid, axis=1, keepdims=True)).any())
@@ -134,7 +127,7 @@ def steep_ramps(program: Program, request: Request, grids: Sequence[str | None])
     for site, (widths, distances, _, _) in zip(probe.build().outline.notes["sites"], _measures(probe, request)):
         width = np.fmin.reduce(widths, axis=1)
         distances = np.where(widths <= 2 * width[:, None], distances, math.nan)
-        mean, spread = _mean_and_spread(distances)
+        mean, spread = mean_and_spread(distances)
         density = (
             np.isfinite(distances).mean(axis=1) * np.exp(-np.square(mean / spread) / 2) / spread / math.sqrt(math.tau)
         )
@@ -160,7 +153,7 @@ def unpaid_options(program: Program, request: Request, is_flat: Flags) -> Warnin
         for distances in ends:  # a loop over strikes has the farthest at one end
             is_one_sided = (distances < 0).any(axis=1) != (distances > 0).any(axis=1)
             gap = np.fmin.reduce(abs(distances), axis=1)
-            is_unpaid |= is_one_sided & (gap < _STRIKE_REACH * _mean_and_spread(distances)[1])
+            is_unpaid |= is_one_sided & (gap < _STRIKE_REACH * mean_and_spread(distances)[1])
         if rows := np.flatnonzero(is_suspect & is_unpaid).tolist():
             found.setdefault(describe(_UNPAID[0], site, _UNPAID[1]), []).extend(rows)
     return found

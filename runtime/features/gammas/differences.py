@@ -37,8 +37,7 @@ _MOST_BIAS = 0.001
 _ROUNDINGS = 100  # of the Greeks, which a difference may hold too
 # Each side of a difference fits its own exercise rule. That noise calls for a long step, and no batch shows it.
 _FITTED_MOVE = 4 * MOST_MOVE
-_CERTAIN_ERROR = 1e-12  # of a value. With less, an output may be the same on every path.
-_CERTAIN_PATHS = 2  # which are then as good as any number
+_CERTAIN_PATHS = 2  # as good as any number, for an output that is the same on every path
 _CERTAIN_LEAST_SIZE = 1e-3  # there is no noise, so the step can follow even a small input
 
 _UNSETTLED = "The gammas may be wrong: they do not settle as their step shrinks."
@@ -76,7 +75,7 @@ class Gammas:
         # Many rows take their first steps from the base run, since their surveys would take longer than their paths.
         self.is_surveyed = request.table.rows <= MOST_ROWS_APART or program.recipe.strict or request.paths == 1
         # An output that is the same on every path has no noise to trade against a step's bias.
-        self.certain: Flags = ~(base.sums.value_errors > _CERTAIN_ERROR * abs(base.sums.values))
+        self.certain = base.sums.is_flat
         doubtful = self.certain.any(axis=1) & (self.is_surveyed and program.blueprint.varies)
         for row in np.flatnonzero(doubtful).tolist():
             values = self.centre(row).values[self.centre(row).sound]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ....passes.plan import Recipe
 from ...compiling.program import Program, program_for
 from ...engine.hooks import Feature
 from ...engine.request import Request, Table
 from ...engine.run import Outcome, run
+from ...launch import Floats
 
 _SEED = 0x6A756D70  # any other than the usual ones, so that windows do not depend on the paths that they weigh
 
@@ -29,3 +32,13 @@ def host_request(program: Program, request: Request, table: Table, paths: int) -
 
 def sample_on_host(program: Program, request: Request, table: Table, paths: int) -> Outcome:
     return run(program, host_request(program, request, table, paths))
+
+
+def mean_and_spread(numbers: Floats) -> tuple[Floats, Floats]:
+    """For each row of [row, path], over the paths that have a number. The spread is exactly 0 if they all agree."""
+    known = np.isfinite(numbers)
+    counts = known.sum(axis=1)
+    first = np.take_along_axis(numbers, known.argmax(axis=1)[:, None], axis=1)
+    offsets = np.where(known, numbers - first, 0)
+    shift = offsets.sum(axis=1) / counts
+    return first[:, 0] + shift, np.sqrt(np.maximum(np.square(offsets).sum(axis=1) / counts - np.square(shift), 0))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .....ir import ops
-from .....ir.dataflow import random_values
 from .....ir.nodes import F64, Function, Instruction
 from .....ir.site import Site
 from .....passes.analysis.decisions import find_roundings
@@ -21,7 +20,7 @@ from ....compiling.program import Program
 from ....engine.hooks import Feature
 from ....engine.request import Request
 from ....launch import Floats
-from ...probes.host import host_program, sample_on_host
+from ...probes.host import host_program, mean_and_spread, sample_on_host
 from ...probes.tolerant import Reporter, Variable
 from .rewrite import leave_out_roundings
 from .uses import Uses, in_steps
@@ -62,12 +61,11 @@ class Gauging(Feature):
             return simplify(add_gauges(leave_out_roundings(whole, self.inputs, self.fine), []))
         roundings = find_roundings(whole, self.inputs)
         uses = Uses(whole, roundings)
-        random = random_values(whole)
         draft.notes["roundings"] = [
             Traits(
                 each.site,
                 uses.can_be_left_out(each),
-                each.result in random,
+                each.result in uses.random,
                 uses.loose_tests(each),
                 uses.meets_itself(each),
             )
@@ -127,14 +125,8 @@ def judge_roundings(program: Program, request: Request) -> tuple[frozenset[int],
 
 def _spread(numbers: Floats) -> Floats:
     """For each row, the standard deviation of the numbers that its paths have; NaN if they have none or all agree."""
-    known = np.isfinite(numbers)
-    counts = known.sum(axis=1, keepdims=True)
-    first = np.take_along_axis(numbers, known.argmax(axis=1)[:, None], axis=1)
-    offsets = np.where(known, numbers - first, 0)
-    variances = np.square(offsets).sum(axis=1, keepdims=True) / counts - np.square(
-        offsets.sum(axis=1, keepdims=True) / counts
-    )
-    return np.sqrt(np.where(variances > 0, variances, math.nan))[:, 0]
+    spread = mean_and_spread(numbers)[1]
+    return np.where(spread > 0, spread, math.nan)
 
 
 def _is_fine(rounding: Traits, first: Floats, last: Floats, move: Floats) -> bool:
