@@ -46,8 +46,9 @@ from nablajit.passes.staging.totals import sum_outputs
 from nablajit.runtime.features.doubts.ramps import RampFinder
 from nablajit.runtime.features.doubts.solver_rewrite import OF_DISTANCES, add_distances, add_signatures, find_suspects
 from nablajit.runtime.features.doubts.unseen import add_measures
+from nablajit.runtime.features.jumps.barriers.counts import flag_counts
 from nablajit.runtime.features.jumps.barriers.extremes import use_extremes
-from nablajit.runtime.features.jumps.barriers.flags import defer_tests, flag_counts, join_tests
+from nablajit.runtime.features.jumps.barriers.flags import defer_tests, join_tests
 from nablajit.runtime.features.jumps.boundaries import find_boundaries
 from nablajit.runtime.features.jumps.rewrite import add_jumps
 from nablajit.runtime.features.jumps.rounding.gauge import add_gauges

@@ -141,7 +141,9 @@ class Evaluation:
             return int((_ARITHMETIC | _LOGIC)[op](*numbers))
         if op is ops.DIV and numbers[1]:
             return numbers[0] * pow(numbers[1], -1, PRIME)
-        if op is ops.CONVERT and (result.type.is_real or is_whole(instruction.operands[0])):
+        if op is ops.CONVERT and (
+            result.type.is_real or instruction.operands[0].type is BOOL or is_whole(instruction.operands[0])
+        ):
             return numbers[0]
         if op in (ops.MIN, ops.MAX) and numbers[0] == numbers[1]:
             return numbers[0]

@@ -111,14 +111,14 @@ class Clearance:
             if other != number and is_obstacle(neighbour):
                 same = survey.variable[other, nearest] == variables
                 self.meet(other, distances, survey.closest[other, nearest], same, boundary.fixed and neighbour.fixed)
+                if neighbour.site == boundary.site and neighbour.kind is Kind.JUMP and not survey.relative[number]:
+                    self.fit_moves(survey.variable[other, nearest] - variables)  # as a short loop's other dates are
 
     def fit_paths(self, boundary: Traits, survey: Survey, closest: Floats, nearest: Integers) -> None:
         number = self.number
-        moves, spacings = (abs(field[number, nearest]) for field in (survey.move, survey.spacing))
-        moves = moves[(moves > 0) & (moves < math.inf)]
+        spacings = abs(survey.spacing[number, nearest])
         spacings = spacings[spacings > 0]
-        if len(moves) > len(nearest) // _MOVING_PART:
-            self.limit_both(WIDTH * float(np.sqrt(np.mean(moves * moves))))
+        if self.fit_moves(survey.move[number, nearest]):
             self.fit_spread(survey.first[number], needed=False)
         else:
             self.fit_spread(closest, needed=True)
@@ -132,6 +132,14 @@ class Clearance:
         if boundary.is_uniform:
             zero = survey.closest[number, nearest] - survey.variable[number, nearest]
             self.avoid(np.concatenate([zero, zero + 1]), len(nearest))
+
+    @np.errstate(all="ignore")
+    def fit_moves(self, moves: Floats) -> bool:
+        """Keep within the variable's move from another test, if enough of the nearest paths have one."""
+        made = moves[(moves != 0) & np.isfinite(moves)]
+        if is_moving := len(made) > len(moves) // _MOVING_PART:
+            self.limit_both(WIDTH * float(np.sqrt(np.mean(made * made))))
+        return is_moving
 
     def limit_both(self, width: float) -> None:
         self.sides = [min(side, width) for side in self.sides]

@@ -20,7 +20,10 @@ class Retyper(Rewriter):
         raise NotImplementedError
 
     def fitted(self, old: Sequence[Value], new: Sequence[Value]) -> list[Value]:
-        return [self.coerced(value) if result in self.retyped else value for result, value in zip(old, new)]
+        pairs = zip(old, new)
+        return [
+            self.coerced(value) if each in self.retyped else self.convert(value, each.type) for each, value in pairs
+        ]
 
     def visit_arm(self, statement: If, taken: bool) -> list[Value]:
         return self.fitted(results_of(statement), super().visit_arm(statement, taken))

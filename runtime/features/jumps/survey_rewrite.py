@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 
 from ....ir import ops
-from ....ir.nodes import BOOL, F64, INT, Buffer, Function, Instruction, Space, Value, constant, literal
+from ....ir.builder import Builder
+from ....ir.nodes import BOOL, F64, INT, TRUE, Buffer, Function, Instruction, Space, Value, constant, literal
 from ....passes.registry import ir_pass
 from ..probes.tolerant import Reporter, Variable
 from .boundaries import Boundary
@@ -26,6 +27,8 @@ FIELDS = (
 )
 _ROUNDING = 1e-12  # of a variable: a smaller distance is on the boundary
 _ELEMENTS = 64  # of an array, whose moves are followed apart
+_LAGGED_PAIRS = 16  # of tests, from which the typical move at one lag is taken
+_MOST_TYPICAL_MOVES = 3  # a larger move is not one from the last date, but from an earlier one or another asset
 _MOST_SEARCHED = 32  # values, in looking for the element that a variable comes from
 
 
@@ -47,6 +50,50 @@ def _element(variable: Value) -> Value | None:
     return None
 
 
+class _History:
+    """The latest tests of an array's elements, which may be assets, dates or both."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.by_element, self.in_order = (builder.allocate(F64, _ELEMENTS) for _ in range(2))
+        for buffer in (self.by_element, self.in_order):
+            builder.fill(buffer, _ELEMENTS, math.nan)
+        self.count = Variable(builder, INT, "tests", 0)
+
+    def exchange(self, index: Value, variable: Value) -> Value:
+        """Note an element's variable, and return the last one at its place."""
+        earlier = ops.LOAD(self.by_element, index & _ELEMENTS - 1)
+        self.builder.store(self.by_element, index & _ELEMENTS - 1, variable)
+        return earlier
+
+    def append(self, number: Value) -> None:
+        self.builder.store(self.in_order, self.count.get() & _ELEMENTS - 1, number)
+        self.count.set(self.count.get() + 1, ops.NE(number, self.recent(0)))
+
+    def recent(self, age: Value | int) -> Value:
+        return ops.LOAD(self.in_order, self.count.get() - 1 - age & _ELEMENTS - 1)
+
+    def typical_move(self) -> Value:
+        """The least root mean square of the moves at any one lag, which is then that from a date to the next."""
+        known = ops.MIN(self.count.get(), _ELEMENTS - 1)
+        least = Variable(self.builder, F64, "least_square", math.inf)
+
+        def try_lag(trip: Value, _: object) -> tuple[list[Value], Value]:
+            def add_pair(age: Value, total: Sequence[Value]) -> tuple[list[Value], Value]:
+                move = self.recent(age) - self.recent(age + lag)
+                return [total[0] + move * move], TRUE
+
+            lag = trip + 1
+            pairs = ops.MIN(known - lag, _LAGGED_PAIRS)
+            (total,) = self.builder.loop(pairs, [constant(0, F64)], add_pair)
+            square = total / self.builder.convert(pairs, F64)
+            least.set(square, square < least.get())
+            return [], TRUE
+
+        self.builder.loop(known >> 1, [], try_lag)
+        return ops.SQRT(least.get())
+
+
 class _Surveyor(Reporter):
     def __init__(self, function: Function, boundaries: Sequence[Boundary]) -> None:
         super().__init__(function, len(FIELDS) * len(boundaries))
@@ -55,10 +102,17 @@ class _Surveyor(Reporter):
         self.numbers = {boundary.instruction: number for number, boundary in enumerate(boundaries)}
         fields = (*FIELDS, "last_variable", "last_distance")
         self.records = {each: {field: Variable(self, F64, field, math.nan) for field in fields} for each in boundaries}
-        self.elements = {each: self.allocate(F64, _ELEMENTS) for each in boundaries if _element(each.variable)}
-        for distances in self.elements.values():
-            self.fill(distances, _ELEMENTS, math.nan)
+        self.histories = {each: _History(self) for each in boundaries if _element(each.variable)}
         self.variables = [record[field] for record in self.records.values() for field in FIELDS]
+
+    def run(self, function: Function) -> Function:
+        copied = super().run(function)
+        with self.activated():
+            for boundary, history in self.histories.items():
+                move = self.records[boundary]["move"]
+                typical = history.typical_move()
+                move.set(typical, abs(move.get()) > _MOST_TYPICAL_MOVES * typical)
+        return copied
 
     def visit_instruction(self, instruction: Instruction) -> None:
         if instruction in self.numbers:
@@ -79,10 +133,10 @@ class _Surveyor(Reporter):
         last = record["last_variable"].get()
         earlier = last
         if index := _element(boundary.variable):
-            place = self.get(index) & _ELEMENTS - 1
-            own = ops.LOAD(self.elements[boundary], place)
+            history = self.histories[boundary]
+            own = history.exchange(self.get(index), variable)
             earlier = ops.SELECT(ops.FINITE(own), own, last)
-            self.store(self.elements[boundary], place, variable)
+            history.append(distance - distance_of(constant(0, F64)))
         on = _is_level(variable, boundary.threshold(self.get))
         closer = ~on & ops.FINITE(distance) & ~(abs(record["closest"].get()) <= abs(distance))
         spacing = ops.SELECT(ops.EQ(variable, last), distance - record["last_distance"].get(), math.nan)

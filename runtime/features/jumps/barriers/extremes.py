@@ -29,7 +29,8 @@ from .....passes.optimise.simplify import simplify, tidy
 from .....passes.registry import ir_pass
 from ...probes.tolerant import Variable, safe_index
 from ..boundaries import Kind, find_boundaries
-from .flags import defer_tests, flag_counts, join_tests
+from .counts import flag_counts
+from .flags import defer_tests, join_tests
 from .latches import CANNOT_GO_ON, Latch, LatchFinder
 
 _MOST_WORK = 300_000  # statements times evaluations; past it, the other tests stay as they are written
@@ -42,20 +43,20 @@ def use_extremes(function: Function, inputs: Collection[str]) -> Function:
     if not (tests := _plain_tests(function, inputs)):
         return function
     prepared = function
+    if (flagged := flag_counts(prepared)) is not prepared:
+        prepared = simplify(flagged)
+        tests = _plain_tests(prepared, inputs)
     for _ in range(_DEEPEST_FLAGS):
         if (deferred := defer_tests(prepared, tests)) is prepared:
             break
         prepared = tidy(deferred)
         tests = _plain_tests(prepared, inputs)
-    if (flagged := flag_counts(prepared)) is not prepared:
-        prepared = simplify(flagged)
-        tests = _plain_tests(prepared, inputs)
-    if (joined := join_tests(prepared, tests)) is not prepared:
-        function = prepared = tidy(joined)
-        tests = _plain_tests(prepared, inputs)
 
     evaluations = _MOST_WORK // sum(1 for _ in walk(prepared.body))
     while True:
+        if (joined := join_tests(prepared, tests)) is not prepared:
+            function = prepared = tidy(joined)
+            tests = _plain_tests(prepared, inputs)
         finder = LatchFinder(prepared)
         looped = (each for each in tests if finder.loop_around(each))
         latches = [*filter(None, (finder.latch_of(each) for each in looped if finder.evaluations < evaluations))]
@@ -112,8 +113,9 @@ class _Unlatcher(Rewriter):
         self.sound = Variable(self, BOOL, "sound", True)
         self.frozen = {each: Variable(self, each.next.type, "frozen", self.get(each.initial)) for each in latch.frozen}
         super().visit_loop(loop)
+        self.run_on = {each: self.get(each) for each in results_of(loop)}
         self.stand_in_for(latch.test)
-        fired = self.has_fired(self.extreme.get())
+        self.fired = fired = self.has_fired(self.extreme.get())
         self.perform(ops.CHECK, (self.sound.get() | fired,), CANNOT_GO_ON)
         values = {each: self.get(value) for each, value in latch.settled.items()}
         for carried, variable in self.frozen.items():
@@ -136,6 +138,8 @@ class _Unlatcher(Rewriter):
         if instruction is latch.trigger:
             self.extend()
             self.bind(results_of(instruction), [constant(not latch.fires_on, BOOL)])
+        elif instruction in latch.retests:
+            self.bind(results_of(instruction), [self.retest(instruction, operands)])
         elif instruction in latch.skipped:
             fired = self.has_fired_so_far()
             self.perform(ops.CHECK, (operands[0] | fired,), instruction.fault)
@@ -150,11 +154,39 @@ class _Unlatcher(Rewriter):
         latch = self.latch
         left, right = self.get_all(latch.test.operands)
         variable = left - right if self.level_place is None else right if self.level_place == 0 else left
+        if latch.unit:
+            variable /= self.size_of(self.get(latch.unit))
         counts = self.sound.get()
         for flag in latch.trigger.operands if latch.trigger is not latch.test else ():
             if flag is not latch.test.result:
                 counts &= self.get(flag) if latch.fires_on else ~self.get(flag)
-        self.extreme.set((ops.MIN if self.seeks_least else ops.MAX)(self.extreme.get(), variable), counts)
+        self.extreme.set(self.extended(variable), counts)
+
+    def extended(self, variable: Value) -> Value:
+        return (ops.MIN if self.seeks_least else ops.MAX)(self.extreme.get(), variable)
+
+    def size_of(self, level: Value) -> Value:
+        size = abs(ops.STOP_GRADIENT(level))
+        return ops.SELECT(ops.FINITE(size) & ops.FINITE(1 / size), size, 1.0)
+
+    def has_tested_last(self, retest: Instruction) -> bool:
+        """Whether every trip, of which there is at least one, tests the value that it leaves for a retest."""
+        latch = self.latch
+        loop = latch.loop
+        is_left = any(each.result in retest.operands and each.next in latch.test.operands for each in loop.carried)
+        return is_left and latch.trigger is latch.test and latch.test in loop.body and (literal(loop.count) or 0) > 0
+
+    def retest(self, test: Instruction, operands: list[Value]) -> Value:
+        """Where it can, a test after the loop joins the extreme, so that the barrier stays one boundary."""
+        outcome, is_same = self.latch.retests[test]
+        lasts = [self.run_on[each] for each in test.operands if each in self.run_on]
+        if not is_same or len(lasts) > 1 or self.level_place is None:
+            return ops.SELECT(self.fired, constant(outcome, BOOL), test.op(*operands))
+        (last,) = lasts
+        fired = self.fired
+        if not self.has_tested_last(test):
+            fired = self.has_fired(ops.SELECT(ops.EQ(last, last), self.extended(last), self.extreme.get()))
+        return fired if outcome else ~fired
 
 
 def _may_stray(write: Instruction) -> bool:

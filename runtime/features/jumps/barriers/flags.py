@@ -1,4 +1,4 @@
-"""Brings the tests of a barrier next to the flag that they set, out of arrays of flags and out of counts."""
+"""Brings the tests of a barrier next to the flag that they set, out of arrays of flags and chains of `or`."""
 
 from __future__ import annotations
 
@@ -11,14 +11,12 @@ from .....ir import ops
 from .....ir.dataflow import Flow, Node, random_values
 from .....ir.nodes import (
     BOOL,
-    TRUE,
     Buffer,
     Constant,
     Function,
     Instruction,
     Space,
     Value,
-    constant,
     instructions,
     literal,
     results_of,
@@ -26,18 +24,8 @@ from .....ir.nodes import (
 from .....ir.op import Op
 from .....ir.rewriter import Rewriter
 from .....passes.registry import ir_pass
-from ..retyping import Retyper
 
 _LOGIC = (ops.AND, ops.OR, ops.NOT)
-_LARGEST_INCREMENT = 4  # of a count, which then cannot overflow within the limit on a path's steps
-# The tests of a count against a literal, as (op, the count's position, the literal): whether true means above zero.
-_ZERO_TESTS: dict[tuple[Op, int, float], bool] = {
-    (ops.LT, 1, 0): True,
-    (ops.LE, 1, 1): True,
-    (ops.LE, 0, 0): False,
-    (ops.LT, 0, 1): False,
-    **{(op, position, 0): op is ops.NE for op in (ops.EQ, ops.NE) for position in (0, 1)},
-}
 
 
 @ir_pass
@@ -50,7 +38,10 @@ def defer_tests(function: Function, tests: Collection[Instruction]) -> Function:
     steps = {
         buffer: _logic_behind(own[0].operands[2], tests)
         for buffer, own in uses.items()
-        if [each.op for each in own] == [ops.STORE, ops.LOAD]
+        # A fixed element may be read besides, as `max` starts with the first.
+        if [each.op for each in own if each.op is not ops.LOAD or literal(each.operands[1]) is None]
+        == [ops.STORE, ops.LOAD]
+        and own[0].op is ops.STORE
     }
     chosen = {buffer: own for buffer, own in steps.items() if any(each in tests for each in own)}
     return _Deferrer(function, chosen).run(function) if chosen else function
@@ -92,82 +83,6 @@ class _Deferrer(Rewriter):
                 flag = step.op(*(made.get(each) or self.get(each) for each in step.operands))
                 made |= dict.fromkeys(results_of(step), flag)
             self.bind(results_of(instruction), [flag])
-
-
-@ir_pass
-def flag_counts(function: Function) -> Function:
-    """Turn a count of flags into a flag, if all that is asked of it is whether it is zero."""
-    tests = {each: found for each in instructions(function.body) if (found := _zero_test(each))}
-    if not tests:
-        return function
-    sums = Flow(function.body, control=False, follows=_adds_up)
-    readers: defaultdict[Node, list[Instruction]] = defaultdict(list)
-    for each in instructions(function.body):
-        for operand in each.operands:
-            readers[operand].append(each)
-    controls = Flow(function.body, control=True).users
-    counts: set[Node] = set()
-    for count, _ in tests.values():
-        terms = sums.upstream(sums.downstream(sums.upstream([count])))
-        is_private = all(
-            each in tests or each.op is ops.ADD_FITS or each.result in terms for term in terms for each in readers[term]
-        )
-        is_limit = any(not isinstance(user, Value) for term in terms for user in controls.get(term, ()))
-        if is_private and not is_limit and all(map(_is_count, terms)):
-            counts |= terms
-    return _Flagger(counts, tests).run(function) if counts else function
-
-
-def _zero_test(instruction: Instruction) -> tuple[Value, bool] | None:
-    for position, operand in enumerate(instruction.operands if len(instruction.operands) == 2 else ()):
-        key = instruction.op, position, literal(instruction.operands[1 - position])
-        if key in _ZERO_TESTS and operand.type is not BOOL and operand.definition:
-            return operand, _ZERO_TESTS[key]
-    return None
-
-
-def _adds_up(instruction: Instruction, position: int) -> bool:
-    return instruction.op in (ops.ADD, ops.SELECT, ops.CONVERT) and instruction.operands[position].type is not BOOL
-
-
-def _is_count(value: Node) -> bool:
-    """Whether a value is a small whole number or a sum, given that all its other terms are."""
-    if not isinstance(value, Value) or not (source := value.definition):
-        return False
-    if isinstance(source, Instruction):
-        if source.op not in (ops.ADD, ops.SELECT, ops.CONVERT):
-            return False
-        terms = list(source.operands)
-    elif hasattr(source, "merges"):
-        terms = [term for each in source.merges if each.result is value for term in (each.then, each.otherwise)]
-    else:
-        own = (each for each in source.carried if value in (each.parameter, each.result))
-        terms = [term for each in own for term in (each.initial, each.next)]
-    return bool(terms) and all(literal(term) in (None, *range(_LARGEST_INCREMENT + 1)) for term in terms)
-
-
-class _Flagger(Retyper):
-    def __init__(self, counts: set[Node], tests: dict[Instruction, tuple[Value, bool]]) -> None:
-        super().__init__(counts)
-        self.tests = tests
-
-    def coerced(self, value: Value) -> Value:
-        return value if value.type is BOOL else constant(literal(value), BOOL)
-
-    def visit_instruction(self, instruction: Instruction) -> None:
-        op = instruction.op
-        if instruction.result not in self.retyped and all(each not in self.retyped for each in instruction.operands):
-            super().visit_instruction(instruction)
-            return
-        if instruction in self.tests:
-            count, means_above = self.tests[instruction]
-            flag = self.get(count) if means_above else ~self.get(count)
-        elif op is ops.ADD_FITS:
-            flag = TRUE
-        else:
-            flags = [self.coerced(self.get(each)) for each in instruction.operands]
-            flag = flags[0] if op is ops.CONVERT else (ops.OR if op is ops.ADD else op)(*flags)
-        self.bind(results_of(instruction), [flag])
 
 
 @ir_pass

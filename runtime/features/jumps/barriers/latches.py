@@ -6,13 +6,14 @@ else firing changes is spoilt. The payoff must be the same formula whatever the 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from itertools import compress
+from typing import NamedTuple, TypeAlias
 
 from .....errors import NumericalError
 from .....ir import ops
-from .....ir.dataflow import Flow, varying
+from .....ir.dataflow import Flow, random_values, varying
 from .....ir.nodes import (
     MOST_WHILE_TRIPS,
     Block,
@@ -46,6 +47,13 @@ Nest: TypeAlias = tuple[tuple[If | Loop, bool], ...]  # what a statement is in, 
 CANNOT_GO_ON = Fault(NumericalError, "a path cannot go on past its barrier")
 
 
+class Retest(NamedTuple):
+    """A test after the loop, of the two numbers that the latch has left it with."""
+
+    outcome: bool  # on a path that has fired
+    is_same: bool  # whether it has that outcome only where the latch would fire
+
+
 @dataclass
 class Latch:
     loop: Loop
@@ -55,6 +63,8 @@ class Latch:
     settled: dict[Carried, Value]
     exits: bool
     skipped: set[Instruction]  # the checks that a path which has fired does not make
+    retests: dict[Instruction, Retest]
+    unit: Value | None = None  # its level, if its distance is measured in proportion to that
     # Spoilt variables that must keep the value of the trip that fires: True for that at its end, or else its start.
     frozen: dict[Carried, bool] = field(default_factory=dict)
 
@@ -66,6 +76,7 @@ class LatchFinder:
         self.function = function
         self.unknowns = Unknowns()
         self.nests = dict(_nests(function.body, ()))
+        self.random = random_values(function)
         self.evaluations = 0
 
     def loop_around(self, statement: Statement) -> Loop | None:
@@ -87,7 +98,8 @@ class LatchFinder:
     def latch_of(self, test: Instruction) -> Latch | None:
         loop = self.loop_around(test)
         assert loop
-        if _may_mix_scales(test, loop) or _guards_an_edge(test, loop):
+        is_relative = _may_mix_scales(test, loop)
+        if (is_relative and self.random.issuperset(test.operands)) or _guards_an_edge(test, loop):
             return None
         triggers = [(test, True), (test, False)]
         triggers += [
@@ -95,7 +107,10 @@ class LatchFinder:
             for each in instructions(loop.body)
             if each.op in (ops.AND, ops.OR) and test.result in each.operands and self.loop_around(each) is loop
         ]
-        return next(filter(None, (self.try_trigger(loop, test, *each) for each in triggers)), None)
+        latch = next(filter(None, (self.try_trigger(loop, test, *each) for each in triggers)), None)
+        if latch and is_relative:
+            latch.unit = next(each for each in test.operands if each not in self.random)
+        return latch
 
     def try_trigger(self, loop: Loop, test: Instruction, trigger: Instruction, fires_on: bool) -> Latch | None:
         quiet, firing = (
@@ -106,15 +121,11 @@ class LatchFinder:
             *free_values([loop]),
             *(each for inner in walk([loop]) for each in operands_of(inner) if literal(each) is not None),
         ]
-        settled: dict[Carried, Value] = {}
-        for carried in loop.carried:
-            type = carried.next.type
-            number = firing.get(carried.next)
-            for value in (constant(0, type), constant(1, type), *known):
-                is_same = value.type is type and not isinstance(value, Buffer) and firing.get(value) == number
-                if is_same and (exits or number != quiet.get(carried.next)):
-                    settled.setdefault(carried, value)
-        if not settled or not quiet.get(loop.proceed):
+        settled = _settled_by(firing, loop, known)
+        if not exits:
+            settled = {each: value for each, value in settled.items() if firing.get(value) != quiet.get(each.next)}
+        retests = self.retests(firing, loop, test, fires_on) if exits else {}
+        if not (settled or any(each.op in COMPARISONS for each in retests)) or not quiet.get(loop.proceed):
             return None
 
         # Each pair is a trip as written, and the same trip of the loop in which nothing ever fires.
@@ -122,22 +133,43 @@ class LatchFinder:
         others: list[Carried | Buffer] = [each for each in loop.carried if each not in settled]
         others += carried_buffers(loop)
         spoilt = others
+        later = None
         if not exits:
             never = self.evaluate({trigger.result: int(not fires_on)})
             later, spoilt = self.later_trip(loop, settled, others, pairs[0], never)
             exits = not later.get(loop.proceed)
-            pairs.append((later, never))
+            pairs += [(self.evaluate(later.pinned | {trigger.result: again}), never) for again in (0, 1)]
             if any(later.get(each.next) != later.get(value) for each, value in settled.items()):
                 return None
             if not exits and any(ours.get(loop.proceed) != theirs.get(loop.proceed) for ours, theirs in pairs):
                 return None
-            spoilt = others if exits else spoilt
+            if exits and _is_open(loop):  # a `while` loop always makes the trip that ends it
+                settled |= _settled_by(later, loop, known)
+            spoilt = [each for each in others if each not in settled] if exits else spoilt
         checks = [each for each in instructions(loop.body) if each.op is ops.CHECK]
         differing = {each for ours, theirs in pairs for each in checks if ours.failures[each] != theirs.failures[each]}
         if any(ours.failures[each] not in (0, theirs.failures[each]) for ours, theirs in pairs for each in differing):
             return None  # only a path that has fired makes it
-        latch = Latch(loop, test, trigger, fires_on, settled, exits, set(checks) if exits else differing)
-        return latch if self.spoils_nothing(latch, spoilt, firing, quiet) else None
+        latch = Latch(loop, test, trigger, fires_on, settled, exits, set(checks) if exits else differing, retests)
+        return latch if self.spoils_nothing(latch, spoilt, firing, quiet, later) else None
+
+    def retests(self, firing: Evaluation, loop: Loop, test: Instruction, fires_on: bool) -> dict[Instruction, Retest]:
+        left = {each.result: firing.get(each.next) for each in loop.carried}
+        sides = [firing.get(each) for each in test.operands]
+        fires = [outcome == fires_on for outcome in _outcomes(test)]
+        found = {}
+        for other in instructions(self.function.body):
+            if not any(left.get(each) in sides for each in other.operands):
+                continue
+            if other.op is ops.ORDERED:  # the number was no NaN when the test fired
+                found[other] = Retest(True, False)
+            elif other.op in COMPARISONS:
+                numbers = [left.get(each, firing.get(each)) for each in other.operands]
+                outcomes = _outcomes(other)[:: 1 if numbers == sides else -1]
+                fired = {*compress(outcomes, fires)}
+                if numbers in (sides, sides[::-1]) and len(fired) == 1:
+                    found[other] = Retest(True in fired, [each in fired for each in outcomes] == fires)
+        return found
 
     def later_trip(
         self,
@@ -166,27 +198,37 @@ class LatchFinder:
         return {key: self.unknowns["scrambled", key] for key in keys}
 
     def spoils_nothing(
-        self, latch: Latch, spoilt: list[Carried | Buffer], firing: Evaluation, quiet: Evaluation
+        self,
+        latch: Latch,
+        spoilt: list[Carried | Buffer],
+        firing: Evaluation,
+        quiet: Evaluation,
+        later: Evaluation | None,
     ) -> bool:
         """Whether what is spoilt is never read; or is only multiplied by zero, and can be kept as it was."""
         loop = latch.loop
         settled = {each.result: firing.get(value) for each, value in latch.settled.items()}
         results = [each if isinstance(each, Buffer) else each.result for each in spoilt]
-        if self.ignores(loop, settled, results, multiplying=False):
+        known: Pins = {each.result: int(retest.outcome) for each, retest in latch.retests.items()}
+        if self.ignores(loop, settled, known, results, multiplying=False):
             return True
         for carried in (each for each in spoilt if isinstance(each, Carried)):
             number = firing.get(carried.next)
             if number not in (quiet.get(carried.next), firing.get(carried.parameter)):
                 return False
+            if later and later.get(carried.next) != later.get(carried.parameter):
+                return False
             latch.frozen[carried] = number == quiet.get(carried.next)
         buffers = [each for each in results if isinstance(each, Buffer)]
-        return self.ignores(loop, settled, results, True) and self.ignores(loop, settled, buffers, False)
+        return self.ignores(loop, settled, known, results, True) and self.ignores(loop, settled, known, buffers, False)
 
-    def ignores(self, loop: Loop, settled: Mapping[Value, int], spoilt: Collection[Value], multiplying: bool) -> bool:
+    def ignores(
+        self, loop: Loop, settled: Mapping[Value, int], known: Pins, spoilt: Collection[Value], multiplying: bool
+    ) -> bool:
         """Whether the payoff is the same whatever a loop leaves in the `spoilt`. Checks count, unless `multiplying`."""
         if not spoilt:
             return True
-        pinned = self.reaching(loop) | {after_loop(loop, value): number for value, number in settled.items()}
+        pinned = self.reaching(loop) | known | {after_loop(loop, value): number for value, number in settled.items()}
         one = self.evaluate(pinned, multiplying)
         other = self.evaluate(pinned | self.scrambled(after_loop(loop, each) for each in spoilt), multiplying)
         checks = () if multiplying else (each for each in one.failures if each.fault is not CANNOT_GO_ON)
@@ -201,7 +243,7 @@ class LatchFinder:
             zip((*results_of(outer), *carried_buffers(outer)), one.escapes[outer][1:], other.escapes[outer][1:])
         )
         same = {value: ours for value, ours, theirs in leaving if ours == theirs}
-        return self.ignores(outer, same, [value for value, _, _ in leaving if value not in same], multiplying)
+        return self.ignores(outer, same, {}, [value for value, _, _ in leaving if value not in same], multiplying)
 
     def can_run_on(self, latch: Latch, others: Iterable[Latch]) -> bool:
         """Whether the loop ends in good time, with this latch and those of the same outcome out of it."""
@@ -217,14 +259,34 @@ class LatchFinder:
         flow = Flow(self.function.body, control=True, follows=lambda instruction, _: instruction not in cut)
         reasons = [each.definition for each in flow.upstream([loop.proceed]) if isinstance(each, Value)]
         steps = [each for each in reasons if isinstance(each, Instruction) and each not in cut]
-        is_open = (literal(loop.count) or 0) >= MOST_WHILE_TRIPS
         return not any(each.op.varies for each in steps) and (
-            not is_open or any(each.op in COMPARISONS for each in steps)
+            not _is_open(loop) or any(each.op in COMPARISONS for each in steps)
         )
 
 
+def _outcomes(test: Instruction) -> list[bool]:
+    """Where its first operand is the less, where they are equal, and where it is the greater."""
+    assert test.op.evaluate
+    return [bool(test.op.evaluate(first, 0.0)) for first in (-1.0, 0.0, 1.0)]
+
+
+def _is_open(loop: Loop) -> bool:
+    return (literal(loop.count) or 0) >= MOST_WHILE_TRIPS
+
+
+def _settled_by(trip: Evaluation, loop: Loop, known: Sequence[Value]) -> dict[Carried, Value]:
+    """The variables that a trip leaves at 0, at 1 or at one of the `known` values."""
+    settled: dict[Carried, Value] = {}
+    for carried in loop.carried:
+        type = carried.next.type
+        for value in (constant(0, type), constant(1, type), *known):
+            if value.type is type and not isinstance(value, Buffer) and trip.get(value) == trip.get(carried.next):
+                settled.setdefault(carried, value)
+    return settled
+
+
 def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
-    """Whether a loop may test several assets, each at a level of its own. One extreme would show only the least."""
+    """Whether a loop may test several assets, each at a level of its own, whose plain distances would not compare."""
     inside = set(walk([loop]))
     if any(each.definition not in inside for each in test.operands):
         return False
