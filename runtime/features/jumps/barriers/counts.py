@@ -22,8 +22,8 @@ from .....ir.nodes import (
     walk,
 )
 from .....ir.op import Op, match
+from .....ir.retyper import Retyper
 from .....passes.registry import ir_pass
-from ..retyping import Retyper
 
 # For numbers that are not negative: whether an op's result is above zero, from whether its operands are.
 _AS_FLAGS = {ops.ADD: ops.OR, ops.MAX: ops.OR, ops.MUL: ops.AND, ops.MIN: ops.AND, ops.DIV: ops.AND}

@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 from .....ir import functions, ops
 from .....ir.nodes import F64, TRUE, Buffer, Function, Instruction, Space, Value, constant, results_of
+from .....ir.retyper import Retyper
 from .....ir.rewriter import Rewriter
 from .....passes.analysis.decisions import find_roundings
 from .....passes.optimise.simplify import simplify
 from .....passes.registry import ir_pass
 from ..boundaries import LINEAR_INVERSES
-from ..retyping import Retyper
 from .uses import Chain, Uses, in_steps, unrounded
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ....ir.nodes import If, Loop, Value, results_of
-from ....ir.rewriter import Rewriter
+from .nodes import If, Loop, Value, results_of
+from .rewriter import Rewriter
 
 
 class Retyper(Rewriter):
