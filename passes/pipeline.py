@@ -37,6 +37,7 @@ from .optimise.promote import promote_buffers
 from .optimise.regroup import regroup
 from .optimise.relax import relax
 from .optimise.simplify import simplify, tidy
+from .optimise.widen import widen_roundings
 from .plan import Draft, Each, Keeper, Plan, Recipe, Rewrite, Stage
 from .staging.limits import enforce_limits
 from .staging.rows import RowTables, paths_for_rows, pullback_for_rows, setup_for_rows
@@ -48,7 +49,10 @@ from .staging.totals import sum_outputs
 def simplify_trace(traced: Function, features: Iterable[Rewrite]) -> Function:
     for feature in features:
         traced = feature.before_simplify(traced)
-    return enforce_limits(mark_continuous(simplify(traced)))
+    simplified = simplify(traced)
+    if (widened := widen_roundings(simplified)) is not simplified:
+        simplified = tidy(widened)
+    return enforce_limits(mark_continuous(simplified))
 
 
 def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keeper) -> Plan:

@@ -60,8 +60,9 @@ FIXINGS = ["s"] * 4 + [
     "math.floor(s * 100) / 100",
     "int(s * 10) / 10",
     "s // 0.05 * 0.05",
+    "round(s * 1e9) / 1e9",
 ]
-TESTS = ["{0} < low", "{0} >= high", "({0} <= low) | ({0} > high)", "{0} / low < 1"]
+TESTS = ["{0} < low", "{0} >= high", "({0} <= low) | ({0} > high)", "{0} / low < 1", "{0} < LEVEL"]
 # What a date does with its test, and what then says whether there was a touch.
 WATCHES = [
     ("if TEST: touched = True", "touched"),
@@ -79,6 +80,15 @@ WATCHES = [
     ("pass", "not np.all(~(ALL))"),
     ("pass", "np.sum(ALL) >= 1"),
     ("pass", "any(EACH for each in path)"),
+    ("if TEST: break", "TEST"),
+    ("if i > 2 and (TEST): break", "TEST"),
+    ("alive = min(alive, 1.0 - (TEST))", "alive < 1"),
+    ("if TEST and when == 0: when = i + 1", "when > 0"),
+    ("pass", "np.mean(ALL) > 0"),
+    ("pass", "np.max(np.where(ALL, 1.0, 0.0))"),
+    ("pass", "len(path[ALL]) > 0"),
+    ("pass", "np.sum(ALL) > 1"),
+    ("pass", "np.cumsum(ALL)[-1] > 0"),
 ]
 COUPONS = [
     "pass",
@@ -92,13 +102,15 @@ ENDINGS = [
     "min(close, 104.011) / 10",
     "round(max(105 - close, 0), 2)",
 ]
+LOOPS = ["for i in range(DATES):"] * 2 + ["while (i := i + 1) < DATES:", "while not touched and (i := i + 1) < DATES:"]
 RESULTS = ["END * (1 - (HIT))", "END if HIT else 3.0", "1.0 if HIT else END"]
 TEMPLATE = """
 def note(spot, model, low, high):
     s, close, vol = spot, spot, {vol}
     path, cash = np.zeros({dates}), Cash(0.0, 0.0)
-    touched, count, when, alive = False, 0, 0, 1.0
-    for i in range({dates}):
+    levels = low * np.linspace(0.97, 1.02, {dates})
+    touched, count, when, alive, i = False, 0, 0, 1.0, -1
+    {loop}
         s *= math.exp(vol * math.sqrt(1 / {dates}) * nabla.normal() - model.variance / 2 / {dates})
         close = path[i] = {fixing}
         {first}
@@ -110,11 +122,14 @@ def note(spot, model, low, high):
 def term_sheet(seed):
     pick = random.Random(seed).choice
     test, (watch, hit) = pick(TESTS), pick(WATCHES)
-    hit = hit.replace("ALL", test.format("path")).replace("EACH", test.format("each"))
-    first, second = (watch.replace("TEST", test.format("close")), pick(COUPONS))[:: pick([1, -1])]
-    result = pick(RESULTS).replace("END", pick(ENDINGS)).replace("HIT", hit)
-    parts = {"vol": pick(VOLS), "dates": pick([4, 12, 30]), "fixing": pick(FIXINGS)}
-    return TEMPLATE.format(first=first, second=second, result=result, **parts)
+    each = test.replace("LEVEL", "levels[-1]")
+    hit = hit.replace("ALL", test.format("path").replace("LEVEL", "levels")).replace("EACH", each.format("each"))
+    watch = watch.replace("TEST", test.format("close").replace("LEVEL", "levels[i]"))
+    first, second = (watch, pick(COUPONS))[:: pick([1, -1])]
+    result = pick(RESULTS).replace("END", pick(ENDINGS)).replace("HIT", hit.replace("TEST", each.format("close")))
+    dates = pick([4, 12, 30, 80])
+    parts = {"vol": pick(VOLS), "loop": pick(LOOPS).replace("DATES", str(dates)), "fixing": pick(FIXINGS)}
+    return TEMPLATE.format(first=first, second=second, result=result, dates=dates, **parts)
 
 
 def arguments(spot, vol, low, high):

@@ -6,8 +6,7 @@ Such a ramp is a jump that no comparison shows. Its Greek is carried by the path
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from itertools import combinations, pairwise
 
 from ....ir import functions, ops
@@ -23,28 +22,20 @@ from ....ir.nodes import (
     constant,
     instructions,
     literal,
-    walk,
 )
 from ....ir.op import match
 from ....passes.analysis.activity import smooth_flow
 from ..jumps.boundaries import CLAMPS, Boundary, Lookup, boundary_of
+from .ratios import Ramp, RatioFinder
 
+_TESTS = (ops.LT, ops.LE)
 _SQUASHERS = (functions.TANH, functions.ATAN, functions.ERF, functions.NORM_CDF, functions.SIGMOID)
+_GROWTHS = (functions.EXP, functions.EXPM1)
 _SQUASHER_WIDTH = 2.0  # of its operand, over which such a function makes most of its climb
 # A ramp that is written in literals is left alone unless two of them are this close, or it has a factor this large.
 TIGHT = 1e-3
 _STEEP = 10
 _ROUNDING = 1e-13  # of a level: two kinks that are closer are one
-_DEEPEST_NUMERATOR = 3  # steps from a ratio's numerator to the variable
-
-
-@dataclass
-class Ramp:
-    """`measure` appends the distance from the ramp and its width, just before the `instruction`."""
-
-    instruction: Instruction
-    measure: Callable[[Lookup], tuple[Value, Value]]
-    grid: str | None = None  # the input that holds its knots, if it has one
 
 
 class RampFinder:
@@ -66,25 +57,35 @@ class RampFinder:
     def boundary(self, instruction: Instruction) -> Boundary:
         return boundary_of(instruction, False, self.random, self.order)
 
-    def kinks(self, block: Block) -> list[Boundary]:
-        """Those of a block's own statements, against a level that no draw moves."""
-        own = (each for each in block if isinstance(each, Instruction) and each.op in (*CLAMPS, ops.ABS))
-        return [
-            kink
-            for kink in (self.boundary(each) for each in own if self.is_live(each) and not each.continuous)
-            if kink.fixed
-        ]
+    def bend(self, instruction: Instruction) -> Boundary | None:
+        """A kink or a test, if its level is one that no draw moves."""
+        is_clamp = instruction.op in (*CLAMPS, ops.ABS) and not instruction.continuous
+        is_test = instruction.op in _TESTS and instruction.operands[0].type.is_real
+        boundary = self.boundary(instruction) if (is_clamp or is_test) and self.is_live(instruction) else None
+        return boundary if boundary and boundary.fixed else None
 
-    def blocks(self) -> list[Block]:
-        return [self.function.body, *(block for each in walk(self.function.body) for block in blocks_of(each))]
+    def kinks(self) -> list[Boundary]:
+        return [bend for each in instructions(self.function.body) if not _jumps(each) and (bend := self.bend(each))]
+
+    def neighbours(self, block: Block, outer: dict[Value, Boundary]) -> Iterator[tuple[Boundary, Boundary]]:
+        """Each bend with the last one of the same variable, unless the run's jumps see to both."""
+        latest = dict(outer)
+        for statement in block:
+            for inner in blocks_of(statement):
+                yield from self.neighbours(inner, latest)
+            if isinstance(statement, Instruction) and (second := self.bend(statement)):
+                first = latest.get(second.variable)
+                pair = (first.instruction, statement) if first else ()
+                if first and (not any(map(_jumps, pair)) or any(each.continuous for each in pair)):
+                    yield first, second
+                if not first or not _jumps(statement):
+                    latest[second.variable] = second
 
     def ramps(self) -> Iterator[Ramp]:
+        ratios = RatioFinder(self.function, self.random, self.flow)
         for each in filter(self.is_live, instructions(self.function.body)):
-            yield from filter(None, (self.ratio(each), self.nan_test(each), self.squasher(each), self.knot(each)))
-        for block in self.blocks():
-            kinks = sorted(self.kinks(block), key=lambda kink: self.order.get(kink.variable, -1))
-            pairs = (pair for pair in pairwise(kinks) if pair[0].variable is pair[1].variable)
-            yield from (_between(*pair) for pair in pairs if self.may_be_tight(*pair))
+            yield from filter(None, (ratios.ramp(each), self.nan_test(each), self.squasher(each), self.knot(each)))
+        yield from (_between(*pair) for pair in self.neighbours(self.function.body, {}) if self.may_be_tight(*pair))
 
     def may_be_tight(self, *boundaries: Boundary) -> bool:
         steps = [step for each in boundaries for step in ((each.instruction, each.position), *each.chain)]
@@ -105,41 +106,22 @@ class RampFinder:
             or any(abs(a - b) < TIGHT * max(abs(a), 1) for a, b in combinations(numbers | {0}, 2))
         )
 
-    def ratio(self, division: Instruction) -> Ramp | None:
-        """`x / abs(x)`, `max(x, 0) / x` and their kin, perhaps with a small number that keeps them from 0 / 0."""
-        if division.op not in (ops.DIV, ops.FAST_DIV):
-            return None
-        numerator, denominator = division.operands
-        near = [numerator]
-        for _ in range(_DEEPEST_NUMERATOR):
-            near += [
-                each
-                for value in near
-                if isinstance(value.definition, Instruction)
-                for each in value.definition.operands
-            ]
-        width: Value = constant(0, F64)
-        for operands in (match(denominator, ops.ADD), match(denominator, ops.MAX)):
-            if len(drawn := [each for each in operands if each in self.random]) == 1:
-                denominator = drawn[0]
-                width = operands[operands[0] is denominator]
-        variable = _inside_size(denominator)
-        if variable is None and any(_is_kink_of(each, denominator) for each in near):
-            variable = denominator
-        return Ramp(division, lambda get: (get(variable), abs(get(width)))) if variable and variable in near else None
-
     def nan_test(self, test: Instruction) -> Ramp | None:
         if test.op is not ops.FINITE and not (test.op in (ops.EQ, ops.NE, ops.ORDERED) and len({*test.operands}) == 1):
             return None
         return Ramp(test, lambda get: (ops.SELECT(test.op(*map(get, test.operands)), 1.0, -1.0), constant(0, F64)))
 
     def squasher(self, instruction: Instruction) -> Ramp | None:
-        """A sigmoid, also one that is written with `exp`."""
+        """A sigmoid, also one that is written with `exp`; or the `exp` of a kink, which levels off on both sides."""
         is_logistic = instruction.op is functions.EXP and any(
             isinstance(user, Value) and constant(1, F64) in match(user, ops.ADD)
             for user in self.flow.users[instruction.result or instruction]
         )
-        if (instruction.op not in _SQUASHERS and not is_logistic) or not self.may_be_tight(self.boundary(instruction)):
+        boundary = self.boundary(instruction) if instruction.op in (*_SQUASHERS, *_GROWTHS) else None
+        if not boundary or not self.may_be_tight(boundary):
+            return None
+        is_kinked = boundary.is_clamped or match(boundary.variable, ops.ABS)
+        if instruction.op in _GROWTHS and not is_logistic and not is_kinked:
             return None
         return Ramp(instruction, lambda get: (get(instruction.operands[0]), constant(_SQUASHER_WIDTH, F64)))
 
@@ -147,7 +129,7 @@ class RampFinder:
         """A test in an interpolation's search for its cell. The ramp is the narrower cell beside the knot."""
         operands = (next(iter(match(each, ops.CONVERT)), each) for each in test.operands)
         loads = [each for each in operands if (read := match(each, ops.LOAD)) and read[0] not in self.random]
-        if test.op not in (ops.LT, ops.LE) or not test.continuous or len(loads) != 1 or loads[0] not in self.random:
+        if test.op not in _TESTS or not test.continuous or len(loads) != 1 or loads[0] not in self.random:
             return None
         (knot,) = loads
         assert isinstance(knot.definition, Instruction)
@@ -173,15 +155,8 @@ class RampFinder:
         return Ramp(test, measure, grid.name if grid.space is Space.INPUT else None)
 
 
-def _inside_size(value: Value) -> Value | None:
-    """The x of `abs(x)` or `sqrt(x * x)`."""
-    squares = (match(each, ops.MUL) for each in match(value, ops.SQRT))
-    return next(iter([*match(value, ops.ABS), *(each[0] for each in squares if len({*each}) == 1)]), None)
-
-
-def _is_kink_of(value: Value, variable: Value) -> bool:
-    at_zero = any({*match(value, op)} == {variable, constant(0, F64)} for op in CLAMPS)
-    return at_zero or _inside_size(value) is variable
+def _jumps(bend: Instruction) -> bool:
+    return bend.op in _TESTS and not bend.continuous
 
 
 def _between(first: Boundary, second: Boundary) -> Ramp:

@@ -34,7 +34,7 @@ _SIGNED_PATHS = 8
 # longest shows a solver whose tolerance is a part in a thousand.
 _MOVES = (2.0**-19, 2.0**-14, 2.0**-9)
 _LONGER = 4
-_SIZE_OF_ZERO = 0.01
+_SIZE_OF_ZERO = 1  # so that the longest move passes a threshold such as `abs(kappa) < 1e-4`
 _MOST_ROWS = 4  # of a table that are examined in full for one decision. Others in which it reverses go by those.
 _STEADY = 0.5  # two slopes that differ by more than this share are those of a jump, which is no slope at all
 _LEAST_GAP = 0.01  # between a bump's slope and the Greek's, as a share of the larger

@@ -21,7 +21,8 @@ from ...launch import Flags, Floats
 from ..jumps.boundaries import Boundary, Lookup
 from ..probes.host import host_program, mean_and_spread, sample_on_host
 from ..probes.tolerant import Reporter, Variable
-from .ramps import TIGHT, Ramp, RampFinder
+from .ramps import TIGHT, RampFinder
+from .ratios import Ramp
 
 _PATHS = 512  # shared among the rows
 _FEWEST_PATHS = 32  # of a row
@@ -52,7 +53,7 @@ class Measuring(Feature):
     def before_split(self, whole: Function, draft: Draft) -> Function:
         finder = RampFinder(whole, self.inputs)
         if self.strikes:
-            kinks = [kink for block in finder.blocks() for kink in finder.kinks(block)]
+            kinks = finder.kinks()
             ramps = [_at(kink) for kink in kinks]
             draft.notes["outputs"] = [_outputs_after(finder, kink) for kink in kinks]
         else:

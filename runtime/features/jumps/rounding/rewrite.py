@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from .....ir import functions, ops
-from .....ir.nodes import F64, TRUE, Buffer, Function, Instruction, Space, Value, constant, results_of
-from .....ir.retyper import Retyper
+from .....ir.nodes import F64, Function, Instruction, Space, Value, constant, results_of
 from .....ir.rewriter import Rewriter
 from .....passes.analysis.decisions import find_roundings
 from .....passes.optimise.simplify import simplify
+from .....passes.optimise.widen import IntegersAsReals
 from .....passes.registry import ir_pass
 from ..boundaries import LINEAR_INVERSES
 from .uses import Chain, Uses, in_steps, unrounded
@@ -24,14 +24,11 @@ def leave_out_roundings(function: Function, inputs: Collection[str], fine: Colle
     return simplify(_Smoother(Uses(function, roundings), {roundings[number] for number in fine}).run(function))
 
 
-class _Smoother(Retyper):
+class _Smoother(IntegersAsReals):
     def __init__(self, uses: Uses, fine: set[Instruction]) -> None:
         super().__init__(uses.integers(fine))
         self.uses = uses
         self.fine = fine
-
-    def coerced(self, value: Value) -> Value:
-        return self.convert(value, F64)
 
     def visit_instruction(self, instruction: Instruction) -> None:
         op = instruction.op
@@ -44,20 +41,9 @@ class _Smoother(Retyper):
             operands = [self.coerced(each) for each in operands]
             operands[1 - place] = self.between_steps(instruction, place, lattice.chain)
             made = op(*operands)
-        elif result not in self.retyped and not any(each in self.retyped for each in instruction.operands):
+        else:
             super().visit_instruction(instruction)
             return
-        elif isinstance(result, Buffer):
-            made = self.allocate_like(result, F64)
-        elif op is ops.STORE:
-            self.perform(op, (operands[0], operands[1], self.coerced(operands[2])))
-            return
-        elif op in (ops.LOAD, ops.SELECT):
-            made = op(*operands) if op is ops.LOAD else op(operands[0], *map(self.coerced, operands[1:]))
-        elif op in ops.FITS.values():
-            made = TRUE
-        else:
-            made = self.coerced(operands[0]) if op is ops.CONVERT else op(*map(self.coerced, operands))
         self.bind(results_of(instruction), [made])
 
     def sloped(self, rounding: Instruction) -> Value:

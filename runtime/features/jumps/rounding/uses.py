@@ -12,12 +12,12 @@ from .....ir.dataflow import Flow, Node, random_values
 from .....ir.nodes import BOOL, INT, Buffer, Function, Instruction, Loop, Space, Value, instructions, literal, walk
 from .....ir.op import match
 from .....passes.analysis.decisions import QUOTIENTS, is_whole
+from .....passes.optimise.widen import ON_ANY_NUMBER, takes_reals
 from ..boundaries import LINEAR_INVERSES
 
 # From a rounding's result to a value that follows it in a straight line: each step, with the operand that it follows.
 Chain: TypeAlias = tuple[tuple[Instruction, int], ...]
 
-_ON_ANY_NUMBER = (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.ABS, ops.MIN, ops.MAX, ops.SELECT, ops.CONVERT)
 _ORDER_TESTS = (ops.LT, ops.LE)
 
 
@@ -40,7 +40,7 @@ def _passes_on(instruction: Instruction, position: int) -> bool:
         return position != 1
     if op is ops.CONVERT and instruction.result and instruction.result.type is INT:
         return is_whole(instruction.operands[0])
-    return (op in _ON_ANY_NUMBER or op in LINEAR_INVERSES) and instruction.operands[position].type is not BOOL
+    return (op in ON_ANY_NUMBER or op in LINEAR_INVERSES) and instruction.operands[position].type is not BOOL
 
 
 class Uses:
@@ -88,12 +88,7 @@ class Uses:
         integers = self.integers([rounding])
         if any(isinstance(each, Loop) and each.count in integers for each in walk(self.function.body)):
             return False
-        return all(
-            reader.op in (*_ON_ANY_NUMBER, *_ORDER_TESTS, *ops.FITS.values())
-            or (reader.op in (ops.LOAD, ops.STORE) and reader.operands[1] not in integers)
-            for value in integers
-            for reader in self.readers[value]
-        )
+        return all(takes_reals(reader, integers) for value in integers for reader in self.readers[value])
 
     def loose_tests(self, rounding: Instruction) -> bool:
         """Whether it reaches a test that cannot be told on which step it turns."""
