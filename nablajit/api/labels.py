@@ -7,9 +7,18 @@ from itertools import combinations
 from typing import Any
 
 from ..frontend.inputs.structure import is_pandas
+from ..frontend.trace import PlainUse
 from ..frontend.tracer import Traced
 from ..ir.site import describe
 from .arguments import dotted, part_at
+
+_DIFFERENCES = {
+    PlainUse.INDEX: "is indexed by position here, where pandas would look up the label",
+    PlainUse.LOOP: "gives its rows here, where pandas would give the labels of its columns",
+    PlainUse.MEMBERSHIP: "is searched for a number here, where pandas would search its labels",
+    PlainUse.SPREAD: "has ddof=0 here, as in NumPy, where pandas would have ddof=1",
+    PlainUse.REDUCTION: "is taken as a whole here, where pandas would go column by column",
+}
 
 
 def axes_of(thing: Any) -> list[Any]:
@@ -41,9 +50,14 @@ def label_warnings(traced: Traced, arguments: Mapping[str, Any]) -> Iterator[str
                 "their elements by position, where pandas would pair them by label.\n"
                 "  Put one in the other's order with .reindex(), or pass .to_numpy() if positions are meant."
             )
-    for path, site in traced.indexed.items():
-        labels = labelled[path][-1] if path in labelled else None
-        is_numbered = labels is not None and labels.dtype.kind in "iuf"
-        if is_numbered and (len(labelled[path]) > 1 or list(labels) != list(range(len(labels)))):  # type: ignore[arg-type]
-            problem = f"`{dotted(path)}` is indexed by position here, where pandas would look up the label"
-            yield describe(problem, site, "Pass its .to_numpy() if positions are meant.")
+    for (path, use), site in traced.plain_uses.items():
+        if path in labelled and _differs(use, labelled[path]):
+            problem = f"`{dotted(path)}` {_DIFFERENCES[use]}"
+            yield describe(problem, site, "Pass its .to_numpy() if a plain array is meant.")
+
+
+def _differs(use: PlainUse, axes: list[Any]) -> bool:
+    is_frame = len(axes) > 1
+    if use is PlainUse.INDEX:
+        return axes[-1].dtype.kind in "iuf" and (is_frame or list(axes[-1]) != list(range(len(axes[-1]))))
+    return is_frame or use in (PlainUse.MEMBERSHIP, PlainUse.SPREAD)

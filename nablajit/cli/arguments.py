@@ -7,7 +7,7 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import Any
 
@@ -29,7 +29,8 @@ _REQUIRED = inspect.Parameter.empty
 class _Context:
     """What a payoff's module shows of inputs that have no annotation and no default."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Any, flag_texts: Collection[str]) -> None:
+        self.flag_texts = flag_texts
         self.classes = [each for each in function.__globals__.values() if isinstance(each, type) and field_names(each)]
         self.flags: set[str] = set()  # the names whose truth it tests
         self.optional: set[str] = set()  # those that it compares with None or a text
@@ -65,16 +66,24 @@ def _checked(name: str, value: Any, kinds: list[type], context: _Context) -> Any
         if text not in _FLAGS:
             raise ValueError(f"`{name}` is a flag, and {value!r} is neither true nor false.")
         return _FLAGS[text]
+    if not known and isinstance(value, str) and value in context.flag_texts:
+        if text in _FLAGS:
+            return _FLAGS[text]
+        if own not in context.optional:
+            warn(f"`{name}` is used as a flag, and {value!r} is neither true nor false. Annotate a text as `str`.")
     is_blank = isinstance(value, str) and text in _BLANKS and own not in context.optional
     if is_blank or (known and known <= {int, float} and (value is None or isinstance(value, str))):
         raise ValueError(f"`{name}` must be a number, not {json.dumps(value)}.")
     return value
 
 
-def as_arguments(function: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists of numbers become arrays, and tables become the records that the function expects."""
+def as_arguments(function: Any, inputs: Mapping[str, Any], flag_texts: Collection[str] = ()) -> dict[str, Any]:
+    """Lists of numbers become arrays, and tables become the records that the function expects.
+
+    `flag_texts` are those that a trace has shown it to use as flags, be it in a helper.
+    """
     defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
-    context = _Context(function)
+    context = _Context(function, flag_texts)
     hints = _hints(function)
     return {
         name: _convert(name, value, hints.get(name), defaults.get(name, _REQUIRED), context)
@@ -128,13 +137,13 @@ def _record(name: str, table: dict[str, Any], kinds: list[type], default: Any, c
     hints = _hints(cls)
     for key in table.keys() - set(names):
         raise ValueError(f"`{name}` is a {cls.__name__}, which has no field {key!r}.{suggestion(key, names)}")
+    parameters = inspect.signature(cls).parameters
+    kept = {key: getattr(default, key) for key in parameters} if type(default) is cls else {}
+    defaults = {key: each.default for key, each in parameters.items()} | kept
     given = {
-        key: _convert(
-            f"{name}.{key}", each, hints.get(key), getattr(default, key, getattr(cls, key, _REQUIRED)), context
-        )
+        key: _convert(f"{name}.{key}", each, hints.get(key), defaults.get(key, _REQUIRED), context)
         for key, each in table.items()
     }
-    kept = {key: getattr(default, key) for key in inspect.signature(cls).parameters} if type(default) is cls else {}
     return cls(**kept | given)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from ..api.call import Call
 from ..api.options import CHOICES
 from ..errors import CompileError, DeviceError, NablaError, NablaWarning, amend
 from ..payoff import Payoff
@@ -97,6 +98,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
+def _flag_texts(payoff: Payoff, arguments: dict[str, Any]) -> set[str]:
+    try:
+        return Call(payoff._specialiser, *payoff._bind((), dict(arguments))).traced.flag_texts
+    except (TypeError, ValueError, NablaError):  # which the command itself reports, unless it needs no trace
+        return set()
+
+
 def _payoff_command(command: Callable[..., None]) -> click.Command:
     """A command on a payoff. It gets that with its options set, its arguments, and then its own flags."""
 
@@ -117,8 +125,11 @@ def _payoff_command(command: Callable[..., None]) -> click.Command:
         # A file may hold options too, and a flag overrides those.
         inputs = {name: each for name, each in inputs.items() if name not in options.keys() & loaded._binder.options}
         arguments = as_arguments(loaded.__wrapped__, inputs)
+        loaded = loaded.options(**options)
+        if texts := _flag_texts(loaded, arguments):
+            arguments = as_arguments(loaded.__wrapped__, inputs, texts)
         try:
-            command(loaded.options(**options), arguments, **flags)
+            command(loaded, arguments, **flags)
         except (TypeError, CompileError) as error:
             for name in null_names(inputs):
                 amend(error, f"The input `{name}` is null.", "\n  ")

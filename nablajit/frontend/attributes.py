@@ -11,10 +11,11 @@ from . import calls, overrides
 from .builtins.registry import METHODS
 from .inputs import outside
 from .inputs.structure import is_fixed
-from .trace import fail, refuse, trace
+from .trace import PlainUse, fail, refuse, trace
 from .values import arrays, demands, lists
 from .values.objects import Array, Box, Intrinsic, Known, List, Partial, Record, describe_kind, is_scalar
 
+_REDUCTIONS = ("sum", "prod", "mean", "std", "var", "min", "max", "any", "all", "cumsum", "cumprod")
 _STRING_METHODS = ("lower", "upper", "strip", "startswith", "endswith", "casefold")
 
 
@@ -42,6 +43,10 @@ def get(owner: Any, name: str) -> Any:
     if isinstance(owner, Array) and owner.kind == "array" and name in _ARRAY_PROPERTIES:
         return _ARRAY_PROPERTIES[name](owner)
     if method := _methods_of(owner).get(name):
+        overrides.refuse_own_method(owner, name)
+        method = (
+            functools.partial(_reduce, name, method) if isinstance(owner, Array) and name in _REDUCTIONS else method
+        )
         return Partial(Intrinsic(name, method), () if isinstance(owner, Intrinsic) else (owner,))
     if owner is None:
         fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
@@ -51,6 +56,14 @@ def get(owner: Any, name: str) -> Any:
             "There, calling another payoff gives one path's value, as a number.",
         )
     refuse(f"`.{name}` of {describe_kind(owner)} cannot be used in a payoff")
+
+
+def _reduce(name: str, method: Callable[..., Any], array: Array, /, *arguments: Any, **keywords: Any) -> Any:
+    if not arguments and "axis" not in keywords:
+        trace().note_plain_use(array, PlainUse.REDUCTION)
+    if name in ("std", "var") and "ddof" not in keywords:
+        trace().note_plain_use(array, PlainUse.SPREAD)
+    return method(array, *arguments, **keywords)
 
 
 def _on_text(method: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..ir.nodes import Value
 from . import attributes, calls, control, indexing, iteration, operators, scopes, statements
-from .trace import fail, refuse, trace
+from .trace import PlainUse, fail, refuse, trace
 from .values import demands, lists
-from .values.objects import Array, Frame, Generator, Record, is_scalar
+from .values.objects import Frame, Generator, Record, is_scalar
 from .values.scalars import negation
 
 BINARY = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
@@ -159,8 +159,8 @@ def _attribute(node: ast.Attribute, frame: Frame) -> Any:
 def _subscript(node: ast.Subscript, frame: Frame) -> Any:
     owner, index = value(node.value, frame), value(node.slice, frame)
     at(node, frame)
-    if isinstance(owner, Array) and owner in trace().as_given and is_scalar(index) and not frame.borrowed_site:
-        trace().indexed.setdefault(owner.buffer, trace().site)
+    if is_scalar(index) and not frame.borrowed_site:
+        trace().note_plain_use(owner, PlainUse.INDEX)
     return scopes.usable(indexing.get_item(owner, index), "This item")
 
 
@@ -286,6 +286,8 @@ def _generator(clauses: list[ast.comprehension], element: ast.expr, node: ast.ex
 
             things = value(clause.iter, inner) if position else outermost
             at(clause.iter, frame)
+            if not frame.borrowed_site:
+                trace().note_plain_use(things, PlainUse.LOOP)
             iteration.iterate(things, trip, stop)
 
         run_clause(0)

@@ -10,7 +10,7 @@ from typing import Any
 from ..ir.nodes import BOOL, INT, Value
 from . import calls, control, iteration, overrides
 from .inputs.reads import guard_identity
-from .trace import fail, refuse, require, trace
+from .trace import PlainUse, fail, refuse, require, trace
 from .values import arrays, demands, lists, numpy_scalars, scalars
 from .values.objects import (
     Array,
@@ -52,6 +52,8 @@ def truth(thing: Any) -> Flag:
         return True
     if isinstance(thing, Array | List | Record | Box) or (isinstance(thing, Iteration) and thing.born is None):
         return iteration.length_of(thing) > 0
+    if isinstance(thing, str):
+        trace().flag_texts.add(thing)
     return bool(thing)
 
 
@@ -229,6 +231,8 @@ def _equal(a: Any, b: Any) -> Any:
     for one, other in ((a, b), (b, a)):
         if isinstance(one, Maybe):
             return control.choose(one.present, lambda: _equal(one.value, other), lambda: _equal(None, other))
+        if isinstance(one, str) and isinstance(other, bool):
+            trace().flag_texts.add(one)
     if is_scalar(_plain(a)) and is_scalar(_plain(b)):
         return scalars.binary("eq", _plain(a), _plain(b))
     if isinstance(a, tuple) and isinstance(b, tuple):
@@ -249,6 +253,7 @@ def contains(container: Any, item: Any) -> Flag:
         return item in container
     if isinstance(container, Record | Box) and lists.record_of(container).cls is None and not isinstance(item, Value):
         return item in lists.record_of(container).fields
+    trace().note_plain_use(container, PlainUse.MEMBERSHIP)
     return any_item(container, lambda each: compare("eq", each, item))
 
 

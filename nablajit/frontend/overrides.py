@@ -44,6 +44,14 @@ def refuse_if_overridden(thing: Any, *names: str) -> None:
             refuse(f"This record has its own __{name}__, which a payoff cannot follow here", "Use its fields by name.")
 
 
+def refuse_own_method(thing: Any, name: str) -> None:
+    """A mapping from outside has the methods of a dict here, whatever its class says."""
+    read = getattr(thing.fields, "read", None) if isinstance(thing, Record) else None
+    module = getattr(getattr(type(read.target), name, None), "__module__", None) if read else None
+    if read and module and not module.startswith(("collections", "nablajit")):
+        refuse(f"`{read.label}` has its own `{name}`, which a payoff cannot follow", "Pass a plain dict.")
+
+
 def require_plain_fields(cls: type, names: tuple[str, ...]) -> None:
     """A record that a payoff makes or changes keeps its fields as they are given, so its class must too."""
     hooks = [name for name in ("__getattribute__", "__new__") if is_overridden(cls, name)]

@@ -11,7 +11,7 @@ from typing import Any
 from ..ir.nodes import Value
 from . import attributes, calls, control, expressions, indexing, iteration, operators, scopes
 from .inputs import outside
-from .trace import fail, refuse, require, trace
+from .trace import PlainUse, fail, refuse, require, trace
 from .values import lists
 from .values.objects import Array, Frame, Known, List, Marker, Size
 from .values.scalars import either, holds
@@ -163,6 +163,8 @@ def _for(node: ast.For, frame: Frame) -> None:
             body()
 
         expressions.at(node.iter, frame)
+        if not frame.borrowed_site:
+            trace().note_plain_use(things, PlainUse.LOOP)
         iteration.iterate(things, trip, stop)
 
     _run_loop(node, frame, drive)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..errors import CompileError
@@ -23,6 +24,16 @@ if TYPE_CHECKING:
 
 MOST_OPERATIONS = 30_000  # in the IR, as traced
 MOST_EFFORT = 500_000  # of all attempts together: the expressions, items and operations that they visit
+
+
+class PlainUse(Enum):
+    """A use of an input array that means something else if it is a Series or a DataFrame."""
+
+    INDEX = "index"  # by a number
+    LOOP = "loop"
+    MEMBERSHIP = "membership"
+    SPREAD = "spread"  # `.std()` or `.var()`, with no `ddof`
+    REDUCTION = "reduction"  # with no `axis`
 
 
 class Restart(Exception):
@@ -115,7 +126,8 @@ class Trace(Builder):
         self.derived: dict[tuple[Any, ...], Any] = {}  # by their paths, fields that carry their constructors' slopes
         self.kept_fields: dict[Box, Collection[str]] = {}  # those that such a constructor must leave as they are
         self.as_given: set[Array] = set()  # input arrays, which to Python may still have their labels
-        self.indexed: dict[Buffer, Site | None] = {}  # where one of those is indexed by a number
+        self.plain_uses: dict[tuple[Buffer, PlainUse], Site | None] = {}  # of those, each with its first place
+        self.flag_texts: set[str] = set()  # those that are tested for truth, or compared with a flag
         self.row_lists: dict[Buffer, Hashable] = {}  # the key of each list that holds copies of arrays
         self.held: list[Any] = []  # what an unfinished expression may still refer to
         self.births: dict[Buffer, int] = {}
@@ -178,6 +190,10 @@ class Trace(Builder):
             yield
         finally:
             self.continuous = outer
+
+    def note_plain_use(self, thing: object, use: PlainUse) -> None:
+        if isinstance(thing, Array) and thing in self.as_given:
+            self.plain_uses.setdefault((thing.buffer, use), self.site)
 
     def tick(self) -> int:
         self.spend()

@@ -20,7 +20,7 @@ from .inputs.reads import Reads
 from .inputs.source import Source
 from .inputs.structure import integer_names
 from .outputs import OUTPUT, Leaf, Several, store_outputs
-from .trace import BadInput, Dead, Hints, LimitError, Restart, Trace
+from .trace import BadInput, Dead, Hints, LimitError, PlainUse, Restart, Trace
 from .values import aliasing, demands, lists, numpy_scalars
 from .values.objects import Box, Frame, Record
 
@@ -45,7 +45,8 @@ class Traced:
     exercises: bool
     sources: list[Source]
     arrays: list[Path]  # the inputs that it reads as arrays
-    indexed: dict[Path, Site | None]  # those of them that it indexes by a number, and where
+    plain_uses: dict[tuple[Path, PlainUse], Site | None]  # of those arrays
+    flag_texts: set[str]  # see `Trace.flag_texts`
     unfollowed: list[Path]  # the derived fields through which no Greek flows
 
 
@@ -146,6 +147,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         exercises,
         list(current.sources.values()),
         [paths[array] for array in arrays if array in paths],
-        {paths[array]: site for array, site in current.indexed.items() if array in paths},
+        {(paths[array], use): site for (array, use), site in current.plain_uses.items() if array in paths},
+        current.flag_texts,
         [path for path, each in current.hints.derived.items() if each is derived.Following.IMPOSSIBLE],
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 import nablajit as nabla
 
-from .checks import require_increasing, require_number, require_positive
+from .checks import require_increasing, require_not_negative, require_number, require_positive
 
 
 class RateState(NamedTuple):
@@ -31,7 +31,7 @@ class HullWhite:
 
     def __post_init__(self) -> None:
         require_number("reversion", self.reversion)
-        require_positive("vol", self.vol)
+        require_not_negative("vol", self.vol)
         require_increasing("times", self.times)
         if len(self.times) != len(self.zero_rates):
             raise ValueError(f"there are {len(self.times)} times, but {len(self.zero_rates)} zero_rates")
@@ -43,13 +43,15 @@ class HullWhite:
     def step(self, state: RateState, dt: float) -> RateState:
         """Exact for a step of any length: the factor and its integral are jointly normal."""
         require_positive("dt", dt)
-        deviation = self.vol * math.sqrt(decayed_time(2 * self.reversion, dt))
-        variance = self.vol**2 * _integral_variance(self.reversion, dt)
-        shared = (self.vol * decayed_time(self.reversion, dt)) ** 2 / 2 / deviation
+        # These three are at a vol of 1, so that a vol of 0 has its Greeks too.
+        deviation = math.sqrt(decayed_time(2 * self.reversion, dt))
+        variance = _integral_variance(self.reversion, dt)
+        shared = decayed_time(self.reversion, dt) ** 2 / 2 / deviation
         z = nabla.normal()
-        surprise = shared * z + math.sqrt(variance - shared**2) * nabla.normal()
-        discount = state.discount * self.bond(state, state.time + dt) * math.exp(-surprise - variance / 2)
-        return RateState(state.time + dt, state.factor * math.exp(-self.reversion * dt) + deviation * z, discount)
+        surprise = self.vol * (shared * z + math.sqrt(variance - shared**2) * nabla.normal())
+        growth = math.exp(-surprise - self.vol**2 * variance / 2)
+        factor = state.factor * math.exp(-self.reversion * dt) + self.vol * deviation * z
+        return RateState(state.time + dt, factor, state.discount * self.bond(state, state.time + dt) * growth)
 
     def bond(self, state: RateState, maturity: Any) -> Any:
         """The price in this state of 1 paid at `maturity`, which is counted from today and may be an array."""

@@ -18,7 +18,7 @@ import numpy as np
 from ...errors import CompileError
 from ...ir import ops
 from ...ir.dataflow import Flow
-from ...ir.nodes import F64, Block, Instruction, Value, blocks_of
+from ...ir.nodes import F64, Block, Instruction, Value, blocks_of, instructions
 from .. import attributes, calls
 from ..trace import BadInput, Dead, Restart, refuse, trace
 from ..values import arrays, demands, lists
@@ -32,6 +32,7 @@ from .structure import field_names, integer_names, is_fixed
 UNMOVED = object()  # starts the path of an unmoved copy
 _SAME = 1e-9  # of a field: the traced constructor may round in another way than Python did
 _SAME_NEAR_ZERO = 1e-15
+_ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV)
 
 
 class Following(Enum):
@@ -109,6 +110,8 @@ def _follow(record: Read, name: str) -> Any:
     paths = (read.path for parameter, read in current.origins.items() if parameter in sources and parameter.type is F64)
     if all(path is None or UNMOVED in path[:1] for path in paths):
         return None
+    if _builds_on(_node(moved), _node(held)):
+        refuse("It is worked out from what it was at first, which is lost")
     shapes = {
         tuple(demands.known(size, "A length") for size in arrays.shape_of(each)) for each in (plain, held, moved, still)
     }
@@ -123,6 +126,18 @@ def _node(thing: Any) -> Value:
     return thing.buffer if isinstance(thing, Array) else to_value(thing, F64)
 
 
+def _builds_on(made: Value, given: Value) -> bool:
+    """Whether a field's own value enters a sum or a product with an input, as in `self.drift -= self.vol**2 / 2`."""
+    current = trace()
+    flow = Flow(current.block, control=False)
+    inputs = (each for each, read in current.origins.items() if read.path and UNMOVED not in read.path[:1])
+    own = flow.downstream([given])
+    others = flow.downstream(each for each in inputs if each.type is F64)
+    useful = flow.upstream([made])
+    steps = (each for each in instructions(current.block) if each.op in _ARITHMETIC and each.result in useful)
+    return any(not own.isdisjoint(each.operands) and not others.isdisjoint(each.operands) for each in steps)
+
+
 def _with_slopes(*numbers: Any) -> Value:
     plain, held, moved, still = (to_value(each, F64) for each in numbers)
     still_holds = abs(still - held) <= _SAME * abs(held) + _SAME_NEAR_ZERO
@@ -133,6 +148,8 @@ def _construct(record: Read, name: str, held: Any) -> Any:
     """Run the constructor on a record's fields as they are now, and return what it makes of one of them."""
     current = trace()
     cls = type(record.target)
+    if not dataclasses.is_dataclass(cls):
+        refuse("Only a dataclass's constructor can be followed")
     derivation = derivation_of(cls)
     declared = {each.name: each for each in dataclasses.fields(cls)}
     fields: dict[str, Any] = {}
