@@ -187,13 +187,13 @@ def _scaled_cdf(log_scale: float, x: float) -> float:
 
 def _digitals(side: int, forward: float, level: float, deviation: float, log_scale: float = 0.0) -> tuple[float, float]:
     """The means of a lognormal asset and of 1, each paid only on one side of a level, times exp(log_scale)."""
-    distance = math.log(forward / (level + _NEAR_ZERO)) / (deviation + _NEAR_ZERO)
+    distance = math.log(forward / (level + _NEAR_ZERO)) / deviation
     asset = forward * _scaled_cdf(log_scale, side * (distance + deviation / 2))
     return asset, _scaled_cdf(log_scale, side * (distance - deviation / 2))
 
 
 def _black(sign: int, forward: float, strike: float, deviation: float) -> float:
-    asset, cash = _digitals(sign, forward, strike, deviation)
+    asset, cash = _digitals(sign, forward, strike, deviation + _NEAR_ZERO)
     return sign * (asset - strike * cash)
 
 

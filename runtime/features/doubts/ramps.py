@@ -65,7 +65,9 @@ class RampFinder:
         return boundary if boundary and boundary.fixed else None
 
     def kinks(self) -> list[Boundary]:
-        return [bend for each in instructions(self.function.body) if not _jumps(each) and (bend := self.bend(each))]
+        bends = (self.bend(each) for each in instructions(self.function.body) if not _jumps(each))
+        # A level on a bare uniform is no strike, but a step of an inversion, as in `nabla.poisson`.
+        return [each for each in bends if each and not match(each.variable, ops.UNIFORM)]
 
     def neighbours(self, block: Block, outer: dict[Value, Boundary]) -> Iterator[tuple[Boundary, Boundary]]:
         """Each bend with the last one of the same variable, unless the run's jumps see to both."""
