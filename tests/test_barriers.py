@@ -82,6 +82,25 @@ def by_mask(vol):
     return 1.0 * np.any((closes(vol) < 80) & (np.arange(252) > 3))
 
 
+def by_while_alive(vol):
+    s, t, alive = 100.0, 0, True
+    while alive and t < 252:
+        s = step(s, vol)
+        t += 1
+        if s < 80:
+            alive = False
+    return 1.0 - alive
+
+
+def by_retest(vol):
+    s = 100.0
+    for _ in range(252):
+        s = step(s, vol)
+        if s < 80:
+            break
+    return 1.0 if s < 80 else 0.0
+
+
 def double_by_extremes(vol):
     p = closes(vol)
     return max(p[-1] - 100, 0) if p.min() > 80 and p.max() < 130 else 0
@@ -111,6 +130,15 @@ def double_by_break(vol):
     return max(s - 100, 0) * alive
 
 
+def double_by_elif(vol):
+    s, alive = 100.0, 1
+    for _ in range(252):
+        s = step(s, vol)
+        if s <= 80 or s >= 130:
+            alive = 0
+    return max(s - 100, 0) * alive
+
+
 def double_by_guard(vol):
     s, alive = 100.0, 1
     for _ in range(252):
@@ -131,18 +159,28 @@ def double_by_stored_path(vol):
     return max(p[-1] - 100, 0)
 
 
+LEVELS = np.linspace(79.999, 80.001, 252)
 TOUCHES = {
     "np.any": lambda vol: 1.0 if np.any(closes(vol) < 80) else 0.0,
     "all": lambda vol: 1.0 - all(s >= 80 for s in closes(vol)),
     "sum": lambda vol: 1.0 * ((closes(vol) < 80).sum() > 0),
-    **{
-        each.__name__: each
-        for each in (by_flag, by_return, by_nested_return, by_while, by_count, by_product, by_or, by_mask)
-    },
+    "mean": lambda vol: 1.0 * (np.mean(closes(vol) < 80) > 0),
+    "max": lambda vol: np.max(np.where(closes(vol) < 80, 1.0, 0.0)),
+    "prod": lambda vol: 1.0 - np.prod(closes(vol) >= 80),
+    "levels": lambda vol: 1.0 * np.any(closes(vol) < LEVELS),
+    **{each.__name__: each for each in (by_flag, by_count, by_product, by_or, by_mask)},
+    **{each.__name__: each for each in (by_return, by_nested_return, by_while, by_while_alive, by_retest)},
 }
 DOUBLES = {
     each.__name__: each
-    for each in (double_by_any, double_by_return, double_by_break, double_by_guard, double_by_stored_path)
+    for each in (
+        double_by_any,
+        double_by_return,
+        double_by_break,
+        double_by_elif,
+        double_by_guard,
+        double_by_stored_path,
+    )
 }
 by_minimum = nabla.jit(lambda vol: 1.0 if closes(vol).min() < 80 else 0.0)
 by_extremes = nabla.jit(double_by_extremes)
@@ -198,3 +236,16 @@ def test_a_short_array_whose_loops_are_unrolled():
     assert found.value == expected.value
     assert_greek(found, "vol", expected.greeks["vol"])
     assert found.greeks_stderr["vol"] < 1.5 * expected.greeks_stderr["vol"]
+
+
+@pytest.mark.parametrize("dates", [16, 126])
+def test_a_count_of_dates_that_no_extreme_can_stand_for(dates):
+    def twice_below(vol, draws):
+        path = 100 * np.exp(np.cumsum(vol * draws / math.sqrt(dates), axis=-1))
+        return 1.0 * (np.sum(path < 85, axis=-1) > 1)
+
+    draws = np.random.default_rng(0).normal(size=(200_000, dates))
+    slopes = (twice_below(0.21, draws) - twice_below(0.19, draws)) / 0.02
+    result = nabla.jit(lambda vol: twice_below(vol, nabla.normal(dates)))(0.2, paths=400_000)
+    error = math.hypot(result.greeks_stderr["vol"], slopes.std() / math.sqrt(len(slopes)))
+    assert abs(result.greeks["vol"] - slopes.mean()) < 4 * error < 0.15 * slopes.mean()

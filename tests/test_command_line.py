@@ -183,3 +183,26 @@ def test_flags_and_numbers_given_as_text(annotation):
     for name, text in ("is_call", "maybe"), ("x", None), ("x", ""), ("x", "n/a"):
         with pytest.raises(ValueError, match=f"`{name}`"):
             as_arguments(function, {name: text})
+
+
+FLAGS = """from typing import NamedTuple
+
+class Terms(NamedTuple):
+    amount: float
+    up: bool = True
+
+def signed(amount, positive):
+    return amount if positive else -amount
+
+def by_field(terms: Terms):
+    return signed(terms.amount, terms.up)
+
+def by_helper(amount, up):
+    return signed(amount, up)
+"""
+
+
+def test_a_flag_in_a_record_or_a_helper(tmp_path):
+    (tmp_path / "flags.py").write_text(FLAGS)
+    assert printed("run", "flags.py:by_field", "terms.amount=2", "terms.up=off")["value"] == -2
+    assert printed("run", "flags.py:by_helper", "amount=2", "up=no")["value"] == -2

@@ -8,6 +8,7 @@ from support import CALL_VEGA, DIGITAL_DELTA, assert_greek, final
 
 import nablajit as nabla
 
+SHIFTS = np.linspace(-5, 5, 40)
 HIDDEN = {
     "ratio": lambda x: (1 + x / abs(x)) / 2,
     "clamped ratio": lambda x: max(x, 0) / x,
@@ -15,9 +16,15 @@ HIDDEN = {
     "knot": lambda x: np.interp(x, [-100, 0, 0, 900], [0, 0, 1, 1]),
     "spread": lambda x: (max(x + 1e-6, 0) - max(x - 1e-6, 0)) / 2e-6,
     "tanh": lambda x: math.tanh(1e9 * x),
+    "array ratio": lambda x: ((x + SHIFTS) / np.abs(x + SHIFTS)).sum(),
+    "reversed ratio": lambda x: (x - 1) / abs(1 - x),
+    "spread by if": lambda x: ((x + 1e-6 if x > -1e-6 else 0) - (x - 1e-6 if x > 1e-6 else 0)) / 2e-6,
+    "decay": lambda x: math.exp(-1e9 * max(x, 0)),
+    "pole": lambda x: math.atan(1 / x),
 }
 
 
+@pytest.mark.filterwarnings("ignore:The error bars")  # of a slope that is all rounding errors
 @pytest.mark.parametrize("spelling", HIDDEN)
 def test_a_hidden_digital_names_its_line(spelling):
     step = HIDDEN[spelling]
@@ -59,7 +66,9 @@ def test_a_schedule_of_integers_is_no_boundary():
     assert_greek(coupons(1, np.array([3, 7]), paths=50_000), "spot", 1.5)
 
 
-@pytest.mark.parametrize("test", [lambda dividend: dividend != 0, lambda dividend: dividend > 0])
+@pytest.mark.parametrize(
+    "test", [lambda dividend: dividend != 0, lambda dividend: dividend > 0, lambda dividend: abs(dividend) > 1e-4]
+)
 def test_a_special_case_at_the_input(test):
     call = nabla.jit(lambda dividend: 1.0 * (final(100) * (math.exp(-dividend) if test(dividend) else 1) > 100))
     with pytest.warns(nabla.NablaWarning, match="Greeks by `dividend` are wrong"):

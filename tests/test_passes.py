@@ -41,6 +41,7 @@ from nablajit.passes.optimise.regroup import regroup
 from nablajit.passes.optimise.relax import relax
 from nablajit.passes.optimise.simplify import simplify, tidy
 from nablajit.passes.optimise.unroll import unroll_array_loops
+from nablajit.passes.optimise.widen import widen_roundings
 from nablajit.passes.staging.split import split_setup
 from nablajit.passes.staging.totals import sum_outputs
 from nablajit.runtime.features.doubts.ramps import RampFinder
@@ -116,6 +117,7 @@ PASSES = {
     "totals": sum_outputs,
     "unroll": unroll_array_loops,
     "unroll_draws": lambda function: tidy(unroll_draw_loops(function)),
+    "widen": widen_roundings,
 }
 # Every other pass must keep each bit.
 TOLERANCES = {"draws": 1e-14, "relax": 1e-15, "regroup": 1e-14, "narrow": 1e-6, "expand": 1e-15}

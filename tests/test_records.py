@@ -1,5 +1,6 @@
 import functools
 import math
+from collections import UserDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,10 +44,51 @@ class Opaque:
         self.variance = float(norm(0, self.vol).var())
 
 
+def fill_in(model):
+    model.variance = model.vol**2
+
+
+@dataclass
+class ByHelper:
+    vol: float
+    variance: float = 0.0
+
+    def __post_init__(self):
+        fill_in(self)
+
+
+@dataclass(frozen=True)
+class ByName:
+    vol: float
+    variance: float = 0.0
+
+    def __post_init__(self):
+        self.__dict__["variance"] = self.vol**2
+
+
+@dataclass
+class AddedTo:
+    vol: float
+    variance: float = 0.0
+
+    def __post_init__(self):
+        self.variance += self.vol**2
+
+
+class Pair(NamedTuple):
+    vol: float
+    variance: float
+
+
+class ByNew(Pair):
+    def __new__(cls, vol):
+        return super().__new__(cls, vol, vol**2)
+
+
 call = nabla.jit(lambda model: max(100 * math.exp(model.vol * nabla.normal() - model.variance / 2) - 100, 0))
 
 
-@pytest.mark.parametrize("cls", [Derived, FilledIn])
+@pytest.mark.parametrize("cls", [Derived, FilledIn, ByHelper])
 def test_a_derived_field(cls, only_the_cpu):
     result = call(cls(0.2), gammas=["model.vol"])
     assert_greek(result, "model.vol", CALL_VEGA)
@@ -84,6 +126,26 @@ def test_a_derived_field_that_cannot_be_followed(only_the_cpu):
     with pytest.warns(nabla.NablaWarning, match="`model.variance` is worked out"):
         call(Opaque(0.2), paths=1000)
         assert not call.validate(Opaque(0.2), paths=4096).passed
+
+
+@pytest.mark.parametrize("cls", [ByName, AddedTo, ByNew])
+def test_other_ways_to_derive_a_field_warn(cls):
+    with pytest.warns(nabla.NablaWarning, match="`model.variance` is worked out"):
+        call(cls(0.2), paths=1000)
+
+
+def test_a_derived_list():
+    @dataclass
+    class Term:
+        vol: float
+        variances: list = field(default_factory=list)
+
+        def __post_init__(self):
+            for years in 1, 2:
+                self.variances.append(self.vol**2 * years)
+
+    with pytest.warns(nabla.NablaWarning, match="`term.variances` is worked out"):
+        nabla.jit(lambda term: term.variances[1])(Term(0.2))
 
 
 @dataclass
@@ -143,12 +205,18 @@ class Doubling(dict):
         return 2 * self[key]
 
 
+class DoublingWrapper(UserDict):
+    def get(self, key):
+        return 2 * self[key]
+
+
 @pytest.mark.parametrize(
     ("function", "given", "words"),
     [
         (with_cached_property, 100, "would cache"),
         (with_a_changed_cache, 2, "changes a cached result"),
         (lambda x: x.get("spot"), Doubling(spot=1), "own `get`"),
+        (lambda x: x.get("spot"), DoublingWrapper(spot=1), "own `get`"),
     ],
 )
 def test_an_override_is_refused(function, given, words):
@@ -192,3 +260,22 @@ def test_labels_that_pandas_would_heed():
     assert second(pd.Series([0.02, 0.03])).value == 0.03
     with pytest.warns(nabla.NablaWarning, match="indexed by position"):
         second(pd.Series([0.02, 0.03, 0.04], [1, 2, 3]))
+
+
+SERIES, FRAME = pd.Series({"A": 1.0, "B": 3.0}), pd.DataFrame({"A": [1.0, 2.0], "B": [3.0, 5.0]})
+
+
+@pytest.mark.parametrize(
+    ("function", "given", "words"),
+    [
+        (lambda x: sum(len(each) for each in x), FRAME, "gives its rows"),
+        (lambda x: 1.0 * (3 in x), SERIES, "is searched for a number"),
+        (lambda x: x.std(), SERIES, "has ddof=0"),
+        (lambda x: x.sum(), FRAME, "is taken as a whole"),
+    ],
+)
+def test_a_use_that_pandas_would_treat_otherwise(function, given, words):
+    payoff = nabla.jit(function, greeks=False)
+    with pytest.warns(nabla.NablaWarning, match=f"`x` {words}"):
+        payoff(given)
+    assert payoff(given.to_numpy()).value == function(given.to_numpy())

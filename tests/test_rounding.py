@@ -15,6 +15,7 @@ ROUNDINGS = {
     "np.round": (lambda s: np.round(s, 4), 120),
     "floor": (lambda s: math.floor(s * 100) / 100, 120),
     "int": (lambda s: int(s * 1000) / 1000, 120),
+    "int past 32 bits": (lambda s: int(s * 1e12) / 1e12, 120),
     "//": (lambda s: s // 0.25 * 0.25, 120),
     "%": (lambda s: s - s % 0.01, 120),
     "ceil": (lambda s: np.ceil(s), 119),
@@ -58,6 +59,15 @@ def test_with_a_sweep_and_gammas():
     gaps = result.gammas["spot"]["spot"] - norm.pdf(distances) / spots / 0.2
     assert np.all(abs(gaps) < 4 * result.gammas_stderr["spot"]["spot"])
     assert "link" in str(call.inspect(100).ir("jumps"))
+
+
+def test_whole_amounts_past_32_bits(fast_target):
+    digital = nabla.jit(lambda spot, strike: 1.0 * (round(final(spot) * 1e8) >= round(strike * 1e8)))
+    result = digital(100, 100, target=fast_target)
+    assert_greek(result, "spot", DIGITAL_DELTA)
+    assert_greek(result, "strike", -DIGITAL_DELTA)
+    cents = nabla.jit(lambda notional: math.floor(final(notional) * 100) / 100, target=fast_target)
+    assert cents.sample(1e9, paths=5) == pytest.approx([cents.replay(1e9, path=path) for path in range(5)], abs=0.011)
 
 
 def test_a_rounded_input_keeps_its_slope():

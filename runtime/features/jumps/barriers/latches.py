@@ -212,11 +212,13 @@ class LatchFinder:
         known: Pins = {each.result: int(retest.outcome) for each, retest in latch.retests.items()}
         if self.ignores(loop, settled, known, results, multiplying=False):
             return True
-        for carried in (each for each in spoilt if isinstance(each, Carried)):
+        variables = [each for each in spoilt if isinstance(each, Carried)]
+        for carried in variables:
             number = firing.get(carried.next)
             if number not in (quiet.get(carried.next), firing.get(carried.parameter)):
                 return False
-            if later and later.get(carried.next) != later.get(carried.parameter):
+            moves_on = later and later.get(carried.next) != later.get(carried.parameter)
+            if moves_on and not _only_copies(carried, variables):
                 return False
             latch.frozen[carried] = number == quiet.get(carried.next)
         buffers = [each for each in results if isinstance(each, Buffer)]
@@ -283,6 +285,14 @@ def _settled_by(trip: Evaluation, loop: Loop, known: Sequence[Value]) -> dict[Ca
             if value.type is type and not isinstance(value, Buffer) and trip.get(value) == trip.get(carried.next):
                 settled.setdefault(carried, value)
     return settled
+
+
+def _only_copies(carried: Carried, others: Iterable[Carried]) -> bool:
+    """Whether a variable keeps its value or takes another's, as one that an earlier latch has frozen does."""
+    choices = {*match(carried.next, ops.SELECT)[1:]}
+    return carried.parameter in choices and choices <= {
+        value for each in others for value in (each.parameter, each.next)
+    }
 
 
 def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
