@@ -141,7 +141,7 @@ FORKS = """
     if __name__ == "__main__":
         expected = work(nabla.jit(payoff.__wrapped__, paths=200_000))
         threading.Thread(target=keep_compiling, daemon=True).start()
-        for method in ["fork"] * 8 + ["spawn"]:
+        for method in ["fork"] * 40 + ["spawn"]:
             with multiprocessing.get_context(method).Pool(1) as pool:
                 assert pool.apply_async(work, [payoff]).get(60) == expected
         print("agreed", flush=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import os
 import re
-import threading
 from functools import cache
 from itertools import count
 from typing import Any
@@ -13,10 +12,7 @@ from typing import Any
 from ..cache import cached
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)  # releases the GIL
-_lock = threading.Lock()
 _libraries = count()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that another thread is in the middle of
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @cache
@@ -27,6 +23,15 @@ def _llvm() -> Any:
     binding.initialize_native_asmprinter()
     binding.initialize_native_asmparser()
     return binding
+
+
+@cache
+def _lock() -> Any:
+    """llvmlite's own lock, which the garbage collector also takes to free a kernel, in whatever thread."""
+    lock = _llvm().ffi.lib._lock._lock
+    if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that another thread is in the middle of
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 @cache
@@ -61,7 +66,7 @@ def _parse(source: str) -> Any:
 
 
 def assembly(source: str) -> str:
-    with _lock:
+    with _lock():
         _machine(2).set_asm_verbosity(True)
         text = str(_machine(2).emit_assembly(_parse(source)))
     return re.sub(r"^\s*#(NO_)?APP\n", "", text, flags=re.MULTILINE)  # around the empty inline assembly
@@ -75,7 +80,7 @@ class NativeFunction:
 
     def __init__(self, source: str, level: int) -> None:
         llvm = _llvm()
-        with _lock:
+        with _lock():
             binary = cached(
                 lambda: _machine(level).emit_object(_parse(source)), source, level, llvm_version(), host_cpu()
             )
