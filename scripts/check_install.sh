@@ -15,6 +15,8 @@ cp clone/examples/asian.py .
 
 for source in wheels/nablajit-*.whl "git+file://$checkout"; do
   $pip install "$source"
+  # pyproject.toml lists the folders by name, so a new one is easily left out.
+  diff --recursive --exclude __pycache__ clone/nablajit environment/lib/*/site-packages/nablajit
   environment/bin/python asian.py
   $pip uninstall --yes nablajit
 done
