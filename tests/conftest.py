@@ -1,8 +1,8 @@
+import functools
 import gc
 import os
 import signal
 import threading
-from unittest import mock
 
 import pytest
 
@@ -51,11 +51,13 @@ def missing(reason):
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
+@functools.cache  # the environment must change seldom and little: a driver's thread that is reading it can crash
 def usable(name, fp64=False):
-    # The layers print what they find, which the conformance suite looks for.
-    layers = {"VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"} if name == "vulkan" and os.environ.get("CI") else {}
     try:
-        with mock.patch.dict(os.environ, layers):
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "vulkan" and os.environ.get("CI"):
+                # The layers print what they find, which the conformance suite looks for.
+                patch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
             find_target(name).require_device(0, fp64)
     except nabla.DeviceError as error:
         pytest.skip(str(error)) if name in ("cuda", "rocm") else missing(str(error))
