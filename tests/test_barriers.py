@@ -134,7 +134,9 @@ def double_by_elif(vol):
     s, alive = 100.0, 1
     for _ in range(252):
         s = step(s, vol)
-        if s <= 80 or s >= 130:
+        if s <= 80:  # noqa: SIM114  (this spelling is what is tested)
+            alive = 0
+        elif s >= 130:
             alive = 0
     return max(s - 100, 0) * alive
 

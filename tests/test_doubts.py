@@ -22,10 +22,11 @@ HIDDEN = {
     "decay": lambda x: math.exp(-1e9 * max(x, 0)),
     "pole": lambda x: math.atan(1 / x),
 }
+# Its slope is all rounding errors, which a few paths carry.
+ALSO_WARNS = {"array ratio": pytest.mark.filterwarnings("ignore:The error bars")}
 
 
-@pytest.mark.filterwarnings("ignore:The error bars")  # of a slope that is all rounding errors
-@pytest.mark.parametrize("spelling", HIDDEN)
+@pytest.mark.parametrize("spelling", [pytest.param(each, marks=ALSO_WARNS.get(each, ())) for each in HIDDEN])
 def test_a_hidden_digital_names_its_line(spelling):
     step = HIDDEN[spelling]
     with pytest.warns(nabla.NablaWarning, match=f'(?s)may jump here.*"{spelling}": lambda'):

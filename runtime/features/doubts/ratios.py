@@ -64,9 +64,10 @@ class RatioFinder:
             elif source and source.op in _ARITHMETIC and depth and value in self.random:
                 found |= self.terms(source.operands, depth - 1)
             elif literal(value) != 0:
-                read = match(self.origin(value), ops.LOAD)
+                origin = self.origin(value)
+                read = match(origin, ops.LOAD)
                 # Each loop over an array has its own index, so the array stands for its element.
-                found.add(read[0] if read and literal(read[1]) is None else self.origin(value))
+                found.add(read[0] if read and literal(read[1]) is None else origin)
         return found
 
     def users(self, instruction: Instruction) -> list[Instruction]:

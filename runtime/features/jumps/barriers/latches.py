@@ -290,9 +290,8 @@ def _settled_by(trip: Evaluation, loop: Loop, known: Sequence[Value]) -> dict[Ca
 def _only_copies(carried: Carried, others: Iterable[Carried]) -> bool:
     """Whether a variable keeps its value or takes another's, as one that an earlier latch has frozen does."""
     choices = {*match(carried.next, ops.SELECT)[1:]}
-    return carried.parameter in choices and choices <= {
-        value for each in others for value in (each.parameter, each.next)
-    }
+    held = {value for each in others for value in (each.parameter, each.next)}
+    return carried.parameter in choices and choices <= held
 
 
 def _may_mix_scales(test: Instruction, loop: Loop) -> bool:
