@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ir.nodes import BATCHES, Buffer, Constant, Space, Value
+from ..ir.nodes import BATCHES, Buffer, Constant, Space, Type, Value
 from ..targets.layout import Kernel, Layout
 
 Floats = NDArray[np.float64]
@@ -84,6 +84,7 @@ class DeviceOutputs(Protocol):
     """The outputs of a launch, kept on its device for the next."""
 
     buffer: Any  # as its driver knows it
+    sent_inputs: dict[Type, Any]  # the copies of the inputs that are there too, which the stages share
 
     def fetch(self, count: int) -> Floats:
         """Copy the first so many to the host."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import usable
 from discontinuous import KNOCK_OUT, KNOCK_OUTS
 from scipy.stats import norm
 from test_exercise import PUT, put
@@ -164,6 +165,17 @@ class TestInOneLaunch:
         rows = [str(row) for row, strike in enumerate(strikes) if doubts(payoff, sizes, strike)]
         (message,) = doubts(payoff.sweep, {"strike": strikes}, sizes)
         assert 0 < len(rows) < len(strikes) and f" {', '.join(rows)} of the sweep" in message
+
+
+@pytest.mark.parametrize("target", ["cpu-jit", "cuda", "opencl"])
+def test_one_row_that_is_unlike_hundreds_gets_its_own_window(target):
+    digital = nabla.jit(lambda spot, vol: float(spot * math.exp(vol * nabla.normal()) > 100), target=usable(target))
+    vols = np.full(300, 0.2)
+    vols[7] = 0.002
+    swept = digital.sweep({"vol": vols}, spot=100.0, paths=20_000, greeks=["spot"])
+    deltas = norm.pdf(0) / (100 * vols)
+    assert np.all(abs(swept.greeks["spot"] - deltas) < 4 * swept.greeks_stderr["spot"])
+    assert np.all(swept.greeks_stderr["spot"] < 0.05 * deltas)
 
 
 def test_strict_rows_have_the_bits_of_their_single_calls():

@@ -158,6 +158,7 @@ class KeptOutputs:
     def __init__(self, driver: Driver, size: int, type: Type) -> None:
         self.driver = driver
         self.type = type
+        self.sent_inputs: dict[Type, DeviceBuffer] = {}
         with driver.in_use():
             self.buffer = driver.buffer(size * type.size)
 

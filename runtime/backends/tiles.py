@@ -52,8 +52,6 @@ class Runner:
     def send_inputs(self, inputs: Inputs, type: Type) -> DeviceBuffer:
         """Resident arrays are copied on the device, and only the rest comes from the host."""
         driver = self.driver
-        if type not in self.kernel.input_types:
-            return driver.buffer(0)
         buffer = driver.buffer(inputs.numbers.size * type.size)
         start = 0
         for offset, array in sorted(inputs.residents.items()):
@@ -69,7 +67,10 @@ class Runner:
         driver = self.driver
         wide = self.kernel.wide
         tiling = self.tiling(launch)
-        inputs = [self.send_inputs(launch.inputs, type) for type in (F64, F32, INT)]
+        sent = launch.device_outputs.sent_inputs if launch.device_outputs else {}
+        for type in self.kernel.input_types - sent.keys():
+            sent[type] = self.send_inputs(launch.inputs, type)
+        inputs = [sent[type] if type in sent else driver.buffer(0) for type in (F64, F32, INT)]
         if launch.device_outputs:
             own = launch.device_outputs.buffer
         else:

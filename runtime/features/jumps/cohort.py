@@ -16,7 +16,7 @@ from .boundaries import Kind, Traits
 from .evidence import Seen, Watch
 from .rewrite import EVIDENCE, RELATIVE, SCALES, Evidence
 from .survey import Survey
-from .windows import MOST_BLIND, window_arguments
+from .windows import MOST_BLIND, Window, window_arguments
 
 # Of a borrowed window, in standard errors. One row in 2,000 passes it by chance, and the bias that stays below it is
 # two and a half standard errors at the very most.
@@ -56,6 +56,10 @@ class Cohort:
         return replace(self, watches=list(self.watches), judges=judges, sat_on=(), is_lent=False)
 
     @property
+    def windows(self) -> list[Window]:
+        return [each.window for each in self.watches]
+
+    @property
     def tests(self) -> list[int]:
         return [number for number, each in enumerate(self.boundaries) if each.is_candidate]
 
@@ -70,7 +74,7 @@ class Cohort:
     def arguments(self) -> dict[str, Floats | Flags]:
         # Unequal factors, so that the jumps of two outputs do not cancel in the evidence.
         factors = 1 + np.arange(len(self.survey.scales)) * _GOLDEN % 1
-        windows = window_arguments(self.boundaries, [each.window for each in self.watches], self.real)
+        windows = window_arguments(self.boundaries, self.windows, self.real)
         return {**windows, SCALES: factors / self.survey.scales, RELATIVE: self.survey.relative}
 
     def revise(self, sums: Sums, final: bool) -> bool:

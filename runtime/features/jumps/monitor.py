@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from ....ir.site import Site, describe
 from ...compiling.program import Program
-from ...engine.failure import standing_for
+from ...engine.failure import Failure, standing_for
 from ...engine.hooks import Feature, Monitor, Warnings
 from ...engine.request import Columns, Request, Rows, Table
 from ...engine.run import run
@@ -25,6 +28,8 @@ from .survey import Survey, Surveying, Surveyor
 from .windows import choose_windows
 
 MOST_ROWS_APART = 8  # so few rows each have a survey of their own, and so the Greeks of their single calls
+_MOST_ROWS_SKETCHED_AHEAD = 256  # a sketch of more takes milliseconds, which show beside a GPU's run
+_SAMPLED_ROWS = 16
 _MOST_LOANS = 8  # after which a row that no borrowed windows have fitted has its own
 # Rows with this many paths between them are worth a trial, on this part of a row's paths and at least so many.
 _TRIAL_ABOVE = 1 << 15
@@ -71,6 +76,7 @@ class JumpMonitor(Monitor):
 
     sketch: Sketch | None = None
     columns: Columns | None = None  # while no window changes
+    find_unlike: Callable[[], Integers] | None = None  # the rows that should not have had windows on trust
 
     def __init__(
         self, feature: Feature, program: Program, request: Request, surveying: Surveying, estimating: bool
@@ -89,6 +95,8 @@ class JumpMonitor(Monitor):
             return
         self.windows = Windows([], np.zeros(rows, np.intp))
         self.loans = np.zeros(rows, np.intp)
+        if rows > _MOST_ROWS_SKETCHED_AHEAD and estimating and not program.recipe.strict and self.lend_on_trust():
+            return
         if rows > MOST_ROWS_APART and not program.recipe.strict:
             self.sketch = Sketch(self.surveyor, request.table)
         self.form_cohorts(np.arange(rows))
@@ -96,6 +104,39 @@ class JumpMonitor(Monitor):
     @property
     def seconds(self) -> float:  # type: ignore[override]
         return self.surveyor.seconds + self.trial_seconds
+
+    def lend_on_trust(self) -> bool:
+        """Give every row one set of windows, if a sample of the rows can share it. Return whether that was so.
+
+        The sketch of all rows can then wait until the launch is under way: see `find_unlike`.
+        """
+        table = self.request.table
+        sample = np.linspace(0, table.rows - 1, _SAMPLED_ROWS).astype(np.intp)
+        try:
+            sketch = Sketch(self.surveyor, table.take(sample))
+        except Failure:
+            return False  # the whole sketch will name the first row that fails
+        lender = sketch.choose_lender(np.arange(_SAMPLED_ROWS))
+        cohort = self.survey_row(int(sample[lender]))
+        if not sketch.can_borrow(np.arange(_SAMPLED_ROWS), lender, cohort.survey, cohort.windows).all():
+            return False
+        self.windows.cohorts.append(cohort)
+        self.loans += 1
+        windows = cohort.windows
+        self.run_trial(range(1))
+
+        def find_unlike(surveyor: Surveyor) -> Integers:
+            self.sketch = Sketch(surveyor, table)
+            borrows = self.sketch.can_borrow(np.arange(table.rows), cohort.judges[0], cohort.survey, windows)
+            return np.flatnonzero(~borrows)
+
+        if self.program.target is self.surveyor.program.target:
+            self.find_unlike = partial(find_unlike, self.surveyor)
+        else:  # the host is idle while a GPU works, so this adds nothing to the run's seconds
+            pool = ThreadPoolExecutor(1, "nablajit")
+            self.find_unlike = pool.submit(find_unlike, copy(self.surveyor)).result
+            pool.shutdown(wait=False)
+        return True
 
     def form_cohorts(self, rows: Integers) -> None:
         """Give each of some rows new windows: its own, or those of a row that is like it."""
@@ -108,7 +149,7 @@ class JumpMonitor(Monitor):
             cohort = self.survey_row(lender)
             joining = rows == lender
             if self.sketch and self.loans[lender] <= _MOST_LOANS:
-                joining = self.sketch.can_borrow(rows, lender, cohort.survey, [each.window for each in cohort.watches])
+                joining = self.sketch.can_borrow(rows, lender, cohort.survey, cohort.windows)
             places[rows[joining]] = len(cohorts)
             cohorts.append(cohort)
             rows = rows[~joining]
@@ -190,8 +231,10 @@ class JumpMonitor(Monitor):
 
     def review(self, rows: Rows, sums: Sums) -> Rows:
         again: list[int] = []
-        strays: list[int] = []
-        for place, cohort, own in self.by_cohort(np.asarray(rows)) if self.estimating else ():
+        strays: list[int] = self.find_unlike().tolist() if self.find_unlike else []
+        self.find_unlike = None
+        judged = np.setdiff1d(rows, strays) if strays else np.asarray(rows)
+        for place, cohort, own in self.by_cohort(judged) if self.estimating else ():
             is_judge = np.isin(own, cohort.judges)
             if is_judge.any() and cohort.revise(sums, final=not self.windows.is_trial):
                 again += np.flatnonzero(self.windows.places == place).tolist()

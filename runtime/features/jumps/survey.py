@@ -58,7 +58,7 @@ class Survey:
         self.relative = relative
         self.values = samples[:, :outputs]
         self.sound = samples[:, outputs] == 1
-        samples[~self.sound, outputs + 1 :] = np.nan
+        samples[np.flatnonzero(~self.sound), outputs + 1 :] = np.nan
         fields = samples[:, outputs + 1 :].reshape(len(samples), len(relative), len(FIELDS)).T
         self.first, self.closest, self.variable, self.move, self.spacing, self.least, self.most, on, level = fields
         self.on = on == 1
