@@ -13,8 +13,8 @@ from ...ir import ops
 from ...ir.dataflow import varying
 from ...ir.maths import sampling
 from ...ir.nodes import INT, Block, Buffer, Function, Instruction, Type, Value, blocks_of, instructions, results_of
+from ..analysis.linear import ONE, Terms, linear_terms, total_of
 from ..optimise.fold import Folder
-from ..optimise.induction import ONE, Terms, linear_terms, total_of
 from ..registry import ir_pass
 
 _LONGEST_STRETCH = 64

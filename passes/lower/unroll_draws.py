@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from ...ir import ops
 from ...ir.nodes import FALSE, INT, TRUE, Function, Instruction, Loop, Value, constant, instructions, results_of, walk
+from ..analysis.linear import ONE, linear_terms
 from ..optimise.fold import Folder
-from ..optimise.induction import ONE, linear_terms
 from ..registry import ir_pass
 
 _MOST_STATEMENTS = 2000

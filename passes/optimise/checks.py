@@ -32,10 +32,10 @@ from ...ir.nodes import (
 )
 from ...ir.op import Op, match
 from ...ir.rewriter import Rewriter
+from ..analysis.linear import ONE, linear_terms
 from ..registry import ir_pass
 from .dead_code import keep_only
 from .fold import Folder
-from .induction import ONE, linear_terms
 
 
 def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
