@@ -16,12 +16,14 @@ from dataclasses import replace
 from ..ir import ops
 from ..ir.nodes import F32, F64, Buffer, Function, Role, Space, instructions, local_buffers
 from ..ir.profile import Profile
+from ..ir.site import Site
 from .analysis.activity import active_values, smooth_flow
 from .analysis.continuity import mark_continuous
 from .autodiff.adjoint import add_adjoint
 from .autodiff.chain_rule import ChainRule
-from .autodiff.checkpoint import add_checkpoints
-from .autodiff.pullback import decides_on_maths, make_pullback, split_slopes, without_checks
+from .autodiff.checkpoint import add_checkpoints, checkpoint_depth
+from .autodiff.links import link_to_inputs, needs_sums
+from .autodiff.pullback import check_room_early, decides_on_maths, make_pullback, split_slopes, without_checks
 from .autodiff.tangent import carry_tangents
 from .lower.draws import expand_draws
 from .lower.early_loads import load_early
@@ -32,6 +34,7 @@ from .lower.narrow import narrow_to_fp32
 from .lower.unroll_draws import unroll_draw_loops
 from .optimise.checks import group_checks, negative_index_fixes
 from .optimise.dead_code import remove_dead_code
+from .optimise.fuse import fuse_loops
 from .optimise.hoist import hoist_invariants
 from .optimise.promote import promote_buffers
 from .optimise.regroup import regroup
@@ -43,6 +46,7 @@ from .staging.limits import enforce_limits
 from .staging.rows import RowTables, paths_for_rows, pullback_for_rows, setup_for_rows
 from .staging.split import split_setup
 from .staging.summary import add_blocks, summarise_arrays, summarise_slots
+from .staging.tables import make_tables
 from .staging.totals import sum_outputs
 
 
@@ -58,11 +62,21 @@ def simplify_trace(traced: Function, features: Iterable[Rewrite]) -> Function:
 def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keeper) -> Plan:
     """The stages for one row: set-up, the path and, if there are Greeks, the pullback."""
     draft = Draft(recipe, profile, simplified, path=simplified, keep=keep)
+    draft.path, draft.fused = keep("fused", _fused, simplified)
+    if draft.fused:
+        draft.record("fuse")
     if not recipe.strict:
-        draft.path = keep("relaxed", _relaxed, simplified)
+        draft.path = keep("relaxed", _relaxed, draft.path)
         draft.record("relax")
     for feature in recipe.features:
         _adopt(draft, feature, feature.before_split(draft.path, draft))
+    sizing = None
+    if not (recipe.strict or recipe.without_tables or recipe.mode == "tangent"):
+        summed = needs_sums(draft.path, recipe.inputs)
+        draft.path, sizing = make_tables(draft.path, summed, draft.path.output_size, draft.tabled)
+        sizing = sizing if sizing.output_size > 1 else None
+        if draft.tabled:
+            draft.record("tables")
     assumes_indexes = not recipe.negative_indexes and bool(negative_index_fixes(draft.path))
     draft.setup, draft.path = split_setup(draft.path, _tangent_tables(draft), negative_indexes=not assumes_indexes)
     draft.record("split")
@@ -70,7 +84,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keep
         draft.path = narrow_to_fp32(draft.path)
         draft.record("narrow")
     if recipe.inputs:
-        _differentiate(draft, draft.setup)
+        _differentiate(draft)
     for feature in recipe.features:
         _adopt(draft, feature, feature.before_totals(draft.path, draft))
     if not recipe.sampling:
@@ -82,7 +96,13 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keep
         stages.append(Stage(draft.pullback, Each.BATCH, on_host=True))
     sums = {each.name: each for stage in stages for each in stage.function.buffers(Space.SUM)}
     tapes = [buffer for buffer in local_buffers(draft.path.body) if buffer.role is Role.TAPE]
-    return Plan(stages, list(sums.values()), tapes, assumes_indexes, draft.notes, draft)
+    return Plan(stages, list(sums.values()), tapes, assumes_indexes, draft.notes, draft, sizing)
+
+
+def _fused(simplified: Function) -> tuple[Function, list[Site | None]]:
+    sites: list[Site | None] = []
+    fused = fuse_loops(simplified, sites)
+    return simplify(fused) if sites else fused, sites
 
 
 def _relaxed(simplified: Function) -> Function:
@@ -101,25 +121,32 @@ def _tangent_tables(draft: Draft) -> list[Buffer]:
     return [value for value in active if isinstance(value, Buffer) and value.definition]
 
 
-def _differentiate(draft: Draft, setup: Function) -> None:
+def _differentiate(draft: Draft) -> None:
+    assert draft.setup
     recipe = draft.recipe
     profile = draft.profile
     outputs = draft.path.output_size or 1
     rule = ChainRule(recipe.real, recipe.guards_zeros)
+    if recipe.mode == "auto":
+        draft.setup, draft.path = link_to_inputs(draft.setup, draft.path, recipe.inputs, draft.linked)
+    setup = draft.setup
     moved = smooth_flow(setup.body).downstream(each for each in setup.parameters if each.name in recipe.inputs)
     draft.inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}
+    draft.inputs |= recipe.inputs & {each.name for each in draft.path.parameters}
     if recipe.mode != "adjoint":
         draft.most_tangent_cost = profile.tangent_worth * outputs if recipe.mode == "auto" else None
         draft.path = carry_tangents(draft.path, draft.inputs, rule, draft.most_tangent_cost)
         draft.record("tangent")
+    draft.checkpoint_depth = checkpoint_depth(draft.path, draft.inputs)
     if recipe.checkpoints:
-        draft.path = add_checkpoints(draft.path, draft.inputs)
+        draft.path = add_checkpoints(draft.path, draft.inputs, recipe.checkpoints)
         draft.record("checkpoint")
     draft.path = add_adjoint(draft.path, draft.inputs, rule, outputs, profile.recompute_cost, per_path=recipe.per_path)
     draft.pullback = make_pullback(setup, draft.path, recipe.inputs, outputs)
     draft.record("adjoint")
     draft.pullback = tidy(promote_buffers(tidy(draft.pullback)))
-    draft.path = simplify(draft.path, move_loads=False)
+    draft.setup = check_room_early(setup, draft.pullback)
+    draft.path = fuse_loops(simplify(draft.path, move_loads=False))
     if not recipe.strict:
         draft.path = relax(draft.path, divisions_only=True)
 

@@ -9,8 +9,15 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from ..ir.nodes import F64, Buffer, Function, Type, Value, literal
 from ..ir.profile import Profile
+from ..ir.site import Site
 
 Kept = TypeVar("Kept")
+
+SIZES = "table.sizes"  # see `make_tables`
+
+
+def table_length_name(number: int) -> str:
+    return f"table.length.{number}"
 
 
 class Keeper(Protocol):
@@ -51,9 +58,10 @@ class Recipe:
     mode: str = "auto"
     sampling: bool = False  # keep each path's results instead of summing them
     features: tuple[Rewrite, ...] = ()
-    # The engine turns these three on when a run shows that it needs them.
+    # The engine turns these on when a run shows that it needs them.
+    without_tables: bool = False  # see `make_tables`
     guards_zeros: bool = False  # see `ChainRule`
-    checkpoints: bool = False
+    checkpoints: int = 0  # see `add_checkpoints`
     negative_indexes: bool = False  # see `split_setup`
 
 
@@ -93,6 +101,14 @@ class Extent(NamedTuple):
         return (self.length if isinstance(self.length, int) else int(arguments[self.length])) * self.width
 
 
+class Tabled(NamedTuple):
+    """A value that set-up works out for every step."""
+
+    site: Site | None
+    entries: int | None  # None if they depend on the call
+    loops: list[Site | None]  # over whose trips it runs
+
+
 @dataclass
 class Plan:
     """The stages that a run launches, in order. They share a parameter by its name."""
@@ -103,6 +119,7 @@ class Plan:
     assumes_indexes: bool  # whether a path may fail only because `negative_indexes` is off
     notes: dict[str, Any]  # from a feature's rewrite to its run, as JSON
     draft: Draft
+    sizing: Function | None = None  # if the size of a table depends on the call: see `make_tables`
     # In a plan for many rows: parameters that hold the length of a table, each with the size of one row.
     table_lengths: dict[str, Extent] = field(default_factory=dict)
 
@@ -123,6 +140,10 @@ class Draft:
     pullback: Function | None = None
     inputs: Collection[str] = ()  # the parameters of the path that are differentiated
     most_tangent_cost: float | None = None  # see `carry_tangents`
+    fused: list[Site | None] = field(default_factory=list)  # the loops that were joined to earlier ones
+    tabled: list[Tabled] = field(default_factory=list)
+    checkpoint_depth: int = 0  # past which more checkpoints change nothing
+    linked: list[str] = field(default_factory=list)  # see `link_to_inputs`
     notes: dict[str, Any] = field(default_factory=dict)
     history: dict[str, list[Function]] = field(default_factory=dict)  # the functions after each step
 

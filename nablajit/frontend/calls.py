@@ -27,6 +27,7 @@ from .values.objects import Box, Closure, Frame, Intrinsic, Known, Partial, Reco
 
 DEEPEST_CALL = 40
 _CONTINUOUS = (library.interpolation_cell, intrinsics.poisson)  # their comparisons add no jump
+_TRUSTED = (library.count_below, library.interpolate, library.interpolate_table)  # their callers make the checks
 _OPTIONS = "Inside a payoff, another payoff gives one path's value, and takes no options."
 
 
@@ -110,7 +111,7 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
 
     bound = _bind(source.node, arguments, keywords, defaults, keyword_defaults, _OPTIONS if function.is_payoff else "")
     draws = trace().draws
-    with trace().deciding_continuously(read.target in _CONTINUOUS):
+    with trace().deciding_continuously(read.target in _CONTINUOUS), trace().trusting(read.target in _TRUSTED):
         result = inline(source, read, None, bound)
     if function.is_cached:
         overrides.note_cached(result, draws)

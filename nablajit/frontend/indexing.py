@@ -20,6 +20,8 @@ _OUT_OF_RANGE = "index out of range"
 
 def checked_index(index: Any, length: Size) -> Size:
     index = demands.integer(index)
+    if trace().trusts:
+        return index  # type: ignore[no-any-return]
     if isinstance(index, int):
         index = plus(length, index) if index < 0 else index
     else:

@@ -111,6 +111,7 @@ class Trace(Builder):
         self.hints = hints
         self.fixed_lengths = fixed_lengths  # whether to compile in the length of every differentiated array
         self.replaying = replaying
+        self.trusts = False  # see `trusting`
         self.next_hints: Hints | None = None  # see `compile_in`
         self.prologue: Block = []
         self.clock = self.operations = 0
@@ -191,6 +192,16 @@ class Trace(Builder):
         finally:
             self.continuous = outer
 
+    @contextmanager
+    def trusting(self, wanted: bool) -> Iterator[None]:
+        """Leave out the checks of what is traced meanwhile, and take its indexes to be in range."""
+        outer = self.trusts
+        self.trusts |= wanted
+        try:
+            yield
+        finally:
+            self.trusts = outer
+
     def note_plain_use(self, thing: object, use: PlainUse) -> None:
         if isinstance(thing, Array) and thing in self.as_given:
             self.plain_uses.setdefault((thing.buffer, use), self.site)
@@ -264,7 +275,7 @@ def fail(exception: type[BaseException], message: str) -> NoReturn:
 def require(condition: bool | Value, exception: type[BaseException], message: str) -> None:
     if condition is False:
         fail(exception, message)
-    if condition is not True:
+    if condition is not True and not trace().trusts:
         trace().check(condition, exception, message)
 
 

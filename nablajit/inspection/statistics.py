@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -89,7 +88,7 @@ def _strategy(span: Span, build: Build) -> tuple[str, str]:
     elif span.directions is None:
         strategy = "adjoint"
         reason = f"More than {MOST_DIRECTIONS} values enter it, or an array whose length is not compiled in."
-    elif math.isinf(span.cost):
+    elif span.through_arrays and not span.is_carried(most_cost):
         strategy = "adjoint"
         reason = "Tangents would have to pass through an array."
     else:

@@ -58,6 +58,14 @@ class Rewriter(Builder):
             if result.name and not value.name and value.definition:
                 value.name = result.name
 
+    def visit_access(self, access: Instruction, index: Value) -> None:
+        """Copy a load or a write, with another index."""
+        buffer, _, *written = self.get_all(access.operands)
+        if access.result:
+            self.bind([access.result], [self.make(access.op, (buffer, index), access.result.type)])
+        else:
+            self.perform(access.op, (buffer, index, *written))
+
     def visit_arm(self, statement: If, taken: bool) -> list[Value]:
         """Copy one arm into the current block, and return what it yields."""
         self.visit_block(statement.then if taken else statement.otherwise)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TypeAlias
 
 from ...ir import ops
@@ -47,6 +48,8 @@ def linear_terms(value: Value, facts: dict[Value, Value] | None = None, within: 
                 return combine((1, operands[0]), (1 if op is ops.ADD else -1, operands[1]))
             if op is ops.MUL and isinstance(operands[1], Constant):
                 return combine((operands[1].number, operands[0]))
+            if op is ops.CONVERT and operands[0].type is INT:
+                return of(operands[0])
             if op is ops.SELECT:
                 return either(value, *operands)
         return {value: 1}
@@ -61,8 +64,9 @@ def linear_terms(value: Value, facts: dict[Value, Value] | None = None, within: 
     return of(value)
 
 
-def total_of(terms: Terms) -> Value:
+def total_of(terms: Terms, renamed: Callable[[Value], Value] = lambda term: term) -> Value:
+    """Append the sum of some terms, each under its new name."""
     total: Value = constant(0, INT)
     for term, multiple in terms.items():
-        total = total + term * ((multiple + 2**31) % 2**32 - 2**31)
+        total = total + renamed(term) * ((multiple + 2**31) % 2**32 - 2**31)
     return total

@@ -20,6 +20,7 @@ from ...ir.nodes import (
     TRUE,
     Block,
     Buffer,
+    Constant,
     Function,
     If,
     Instruction,
@@ -32,6 +33,7 @@ from ...ir.nodes import (
     constant,
     free_values,
     instructions,
+    local_buffers,
     results_of,
     walk,
 )
@@ -39,6 +41,9 @@ from ...ir.op import Gate
 from ...ir.rewriter import Rewriter
 from ...ir.site import derivative_of
 from ..analysis.activity import active_values
+from ..analysis.footprints import footprints
+from ..analysis.invariance import written_buffers
+from ..analysis.linear import total_of
 from ..registry import ir_pass
 from .chain_rule import ChainRule, add
 from .tape import Scope, Tape
@@ -83,11 +88,8 @@ def add_adjoint(
     builder = Builder()
     tape = Tape(builder, recompute_cost)
 
-    def one_hot(_: Buffer, index: Value, number: Value) -> Value:
-        return ops.SELECT(ops.EQ(index, number), 1.0, 0.0, type=rule.real)
-
     def reverse_output(number: Value) -> None:
-        reversal = _Reversal(tape, rule, active, totals, seed or one_hot, number)
+        reversal = _Reversal(tape, rule, active, totals, seed, number)
         reversal.reverse(Scope(forward.body, builder.block))
         for source in sources:
             if source in reversal.adjoints:
@@ -104,7 +106,13 @@ def add_adjoint(
 
 class _Reversal:
     def __init__(
-        self, tape: Tape, rule: ChainRule, active: set[Node], totals: dict[Value, Buffer], seed: Seed, number: Value
+        self,
+        tape: Tape,
+        rule: ChainRule,
+        active: set[Node],
+        totals: dict[Value, Buffer],
+        seed: Seed | None,
+        number: Value,
     ) -> None:
         self.tape = tape
         self.builder = tape.builder
@@ -115,7 +123,7 @@ class _Reversal:
         self.number = number
         self.adjoints: dict[Value, Value] = {}
         self.shadows: dict[Value, Buffer] = {}
-        self.start = self.builder.block
+        self.backward_blocks: dict[Value, Block] = {}  # by the buffers that their forward blocks allocate
 
     def receive(self, value: Value, adjoint: Value | None) -> None:
         if adjoint and value in self.active:
@@ -128,14 +136,17 @@ class _Reversal:
         return [value for value in values if value in self.active and not isinstance(value, Buffer)]
 
     def shadow(self, buffer: Buffer) -> Buffer:
-        """The adjoints of a local buffer. Reversing a store clears one, so they are zeroed only once."""
+        """The adjoints of a local buffer. They start at zero in the reverse of the block that allocates it."""
         if buffer not in self.shadows:
-            size = buffer.static_size
-            assert size is not None
-            with self.builder.region() as clearing:
-                self.shadows[buffer] = self.builder.allocate(self.rule.real, size, f"d.{buffer.name}")
-                self.builder.fill(self.shadows[buffer], size, 0.0)
-            self.start[:0] = clearing
+            builder = self.builder
+            with builder.region(self.backward_blocks[buffer]):
+                self.shadows[buffer] = shadow = builder.allocate(self.rule.real, buffer.length, f"d.{buffer.name}")
+
+                def clear(index: Value, _: list[Value]) -> tuple[list[Value], Value]:
+                    builder.store(shadow, index, 0.0)
+                    return [], TRUE
+
+                builder.loop(buffer.length, [], clear, descending=True)  # as the loops that it may be fused with
         return self.shadows[buffer]
 
     def add_to_total(self, source: Value, index: Value, adjoint: Value) -> None:
@@ -145,6 +156,8 @@ class _Reversal:
         self.builder.add_at(total, self.number * total.length + index, adjoint)
 
     def reverse(self, scope: Scope) -> None:
+        made = (value for statement in scope.forward for value in results_of(statement))
+        self.backward_blocks |= {value: scope.backward for value in made if isinstance(value, Buffer)}
         for statement in scope.forward[::-1]:
             self.builder.stand_in_for(statement)
             if isinstance(statement, Instruction):
@@ -189,7 +202,12 @@ class _Reversal:
         buffer = write.buffer
         index = self.tape.recall(write.operands[1])
         if buffer.space is Space.OUTPUT:
-            self.receive(write.operands[2], self.seed(buffer, index, self.number))
+            seed = (
+                self.seed(buffer, index, self.number)
+                if self.seed
+                else ops.SELECT(ops.EQ(index, self.number), 1.0, 0.0, type=self.rule.real)
+            )
+            self.receive(write.operands[2], seed)
             return
         self.receive(write.operands[2], ops.LOAD(self.shadow(buffer), index))
         if write.op is ops.STORE:
@@ -204,7 +222,7 @@ class _Reversal:
             self.adjoints = {value: before[value] for value in outer if value in before}
             for merge, adjoint in incoming:
                 self.receive(merge.then if taken else merge.otherwise, adjoint)
-            self.reverse(self.tape.open_arm(scope, statement.then if taken else statement.otherwise))
+            self.reverse(self.tape.open_arm(scope, statement, statement.then if taken else statement.otherwise))
             return self.current(outer)
 
         results = self.builder.branch(self.tape.recall(statement.condition), lambda: arm(True), lambda: arm(False))
@@ -233,10 +251,25 @@ class _Reversal:
             self.builder.block[again_at:again_at] = copier.block
             return self.current(copier.get_all([*(carried.parameter for carried in state), *outer])), TRUE
 
-        results = self.builder.loop(self.tape.recall(trips), initial, trip, descending=True)
+        if only := None if state else self.only_trip(loop):
+            is_made = ops.WITHIN(only, ops.MAX(self.tape.recall(trips), 0))
+            results = self.builder.branch(is_made, lambda: trip(only, initial)[0], lambda: initial)
+        else:
+            results = self.builder.loop(self.tape.recall(trips), initial, trip, descending=True)
         self.adjoints = before | dict(zip(outer, results[len(state) :]))
         for carried, adjoint in zip(state, results):
             self.receive(carried.initial, adjoint)
+
+    def only_trip(self, loop: Loop) -> Value | None:
+        """The one trip that this pass needs of a loop in which each trip does nothing but make outputs of its own."""
+        own = set(local_buffers(loop.body))
+        written = [each for each in written_buffers(loop.body) if each in self.active and each not in own]
+        if self.seed or isinstance(self.number, Constant) or [each.space for each in written] != [Space.OUTPUT]:
+            return None
+        inside = footprints(loop, self.tape.ranges)[written[0]]
+        if not inside.is_apart or inside.stride < 0:
+            return None
+        return ops.FLOOR_DIVIDE(self.number - total_of(inside.base, self.tape.recall) - inside.low, inside.stride)
 
     def run_trip_again(self, loop: Loop, statements: Block, inputs: list[Value], scope: Scope) -> Rewriter:
         """Restore the state at the start of a trip, and return a copier whose block is a copy of that trip."""

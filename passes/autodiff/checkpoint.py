@@ -6,7 +6,22 @@ from collections.abc import Collection
 
 from ...ir import ops
 from ...ir.dataflow import Node
-from ...ir.nodes import F32, INT, Buffer, Function, Loop, Space, Value, body_inputs, literal, results_of, walk
+from ...ir.nodes import (
+    F32,
+    INT,
+    Block,
+    Buffer,
+    Function,
+    Loop,
+    Space,
+    Statement,
+    Value,
+    blocks_of,
+    body_inputs,
+    literal,
+    results_of,
+    walk,
+)
 from ...ir.rewriter import Rewriter
 from ..analysis.activity import active_values
 from ..analysis.invariance import written_buffers
@@ -16,27 +31,54 @@ SHORTEST_SEGMENT = 32
 
 
 @ir_pass
-def add_checkpoints(function: Function, inputs: Collection[str]) -> Function:
-    return _Segmenter(active_values(function, inputs)).run(function)
+def add_checkpoints(function: Function, inputs: Collection[str], depth: int = 1) -> Function:
+    """Give checkpoints to the loops of the outermost `depth` levels. Each level runs what is inside it once more."""
+    return _Segmenter(active_values(function, inputs), depth).run(function)
+
+
+def checkpoint_depth(function: Function, inputs: Collection[str]) -> int:
+    """The depth past which more checkpoints store no less."""
+    segmenter = _Segmenter(active_values(function, inputs), 0)
+
+    def depth(block: Block) -> int:
+        return max(
+            (
+                isinstance(each, Loop) + depth(inner)
+                for each in block
+                for inner in blocks_of(each)
+                if segmenter.is_reversed(each)
+            ),
+            default=0,
+        )
+
+    return depth(function.body)
 
 
 class _Segmenter(Rewriter):
-    def __init__(self, active: set[Node]) -> None:
+    def __init__(self, active: set[Node], depth: int) -> None:
         super().__init__()
         self.active = active
+        self.depth = depth  # that is left
 
-    def is_long(self, loop: Loop) -> bool:
-        written = written_buffers(loop.body)
+    def is_reversed(self, statement: Statement) -> bool:
+        written = written_buffers([statement])
         if any(buffer.space is Space.OUTPUT for buffer in written):
             return False  # it cannot run twice
-        count = literal(loop.count)
-        return not self.active.isdisjoint([*results_of(loop), *written]) and (count is None or count > SHORTEST_SEGMENT)
+        return not self.active.isdisjoint([*results_of(statement), *written])
 
     def visit_loop(self, loop: Loop) -> None:
-        nested = any(isinstance(inner, Loop) and self.is_long(inner) for inner in walk(loop.body))
+        if not self.depth or not self.is_reversed(loop):
+            super().visit_loop(loop)
+            return
+        self.depth -= 1
+        self.add_to(loop)
+        self.depth += 1
+
+    def add_to(self, loop: Loop) -> None:
+        nested = any(isinstance(inner, Loop) and self.is_reversed(inner) for inner in walk(loop.body))
         initial = self.get_all(carried.initial for carried in loop.carried)
         count = self.get(loop.count)
-        if not self.is_long(loop):
+        if 0 <= (literal(loop.count) or -1) <= SHORTEST_SEGMENT:
             results = self.loop(
                 count, initial, lambda index, state: self.visit_trip(loop, index, state), checkpointed=nested
             )

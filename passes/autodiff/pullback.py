@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from ...ir import ops
 from ...ir.dataflow import Flow, random_values
-from ...ir.nodes import F64, Buffer, Function, Space, Value, instructions, local_buffers
-from ..optimise.dead_code import remove_dead_code
+from ...ir.nodes import F64, Buffer, Capacity, Function, Space, Value, instructions, local_buffers
+from ..optimise.dead_code import keep_only, remove_dead_code
 from ..optimise.hoist import Omitter
 from ..registry import ir_pass
 from ..staging.split import split_setup
@@ -37,6 +37,17 @@ def make_pullback(setup: Function, path: Function, inputs: Collection[str], outp
     adjoint = add_adjoint(wanted, inputs, rule, outputs, seed=seed, seed_buffers=seeds.values())
     parameters = [value for value in adjoint.parameters if value not in seeds]
     return remove_dead_code(Function("pullback", parameters, adjoint.body))
+
+
+@ir_pass
+def check_room_early(setup: Function, pullback: Function) -> Function:
+    """Make set-up see whether the pullback's tapes have room, so that no path has to run again for that."""
+    checks = [each for each in instructions(pullback.body) if each.fault and each.fault.capacity]
+    if not checks:
+        return setup
+    checking = keep_only(pullback, Flow(pullback.body, control=True).upstream(checks))
+    capacities = [each for each in pullback.parameters if isinstance(each, Capacity)]
+    return Function(setup.name, [*setup.parameters, *capacities], [*setup.body, *checking.body])
 
 
 def _omit_checks(function: Function) -> Function:

@@ -26,7 +26,6 @@ from ...ir.nodes import (
     Value,
     constant,
     free_values,
-    instructions,
     operands_of,
     results_of,
     walk,
@@ -34,12 +33,14 @@ from ...ir.nodes import (
 from ...ir.site import derivative_of, describe
 from ..analysis.activity import active_values, smooth_flow
 from ..analysis.invariance import written_buffers
+from ..analysis.trips import frequencies
 from ..optimise.fold import Folder
 from ..registry import ir_pass
 from .chain_rule import ChainRule, add
 
 MOST_DIRECTIONS = 64
 _MOST_SLOPES = 6
+_ARRAY_PENALTY = 10  # every element carries every direction through memory, which pays only for several outputs
 
 # A scalar, or one element of an input buffer.
 Direction: TypeAlias = tuple[Value, int]
@@ -57,6 +58,7 @@ class Span:
     directions: list[Direction] | None
     reach: defaultdict[Node, list[Direction]]
     cost: float
+    through_arrays: bool
 
     def is_carried(self, most_cost: float | None) -> bool:
         return self.directions is not None and (most_cost is None or self.cost <= most_cost)
@@ -68,7 +70,7 @@ def find_spans(function: Function, inputs: Collection[str]) -> Iterator[Span]:
         block = function.body[start:stop]
         directions = _directions(block, active)
         reach = _reach(block, directions or [], active)
-        yield Span(start, stop, directions, reach, _relative_cost(block, reach))
+        yield Span(start, stop, directions, reach, *_relative_cost(block, reach))
 
 
 @ir_pass
@@ -79,7 +81,7 @@ def carry_tangents(
 
     With `most_cost`, only where the tangents take at most that many times the multiplications of an adjoint.
     """
-    rewriter = _Tangents(rule)
+    rewriter = Tangents(rule)
     done = 0
     with rewriter.activated():
         for span in find_spans(function, inputs):
@@ -136,16 +138,19 @@ def _reach(span: Block, directions: list[Direction], active: set[Node]) -> defau
     return reach
 
 
-def _relative_cost(span: Block, reach: defaultdict[Node, list[Direction]]) -> float:
-    loops = [statement for statement in walk(span) if isinstance(statement, Loop)]
-    repeated = {instruction for loop in loops for instruction in instructions(loop.body)}
-    if any(instruction.op is ops.LOAD and reach[instruction.buffer] for instruction in repeated):
-        return float("inf")  # every element would carry every direction through memory
-    widths = [len(reach[operand]) for instruction in repeated for operand in instruction.operands if reach[operand]]
-    return sum(widths) / max(len(widths), 1)
+def _relative_cost(span: Block, reach: defaultdict[Node, list[Direction]]) -> tuple[float, bool]:
+    repeated = {each: times for each, times in frequencies(span).items() if isinstance(each, Instruction) and times > 1}
+    uses = [
+        (len(reach[operand]), times) for each, times in repeated.items() for operand in each.operands if reach[operand]
+    ]
+    width = sum(width * times for width, times in uses) / max(sum(times for _, times in uses), 1)
+    through_arrays = any(each.op is ops.LOAD and reach[each.buffer] for each in repeated)
+    return width * _ARRAY_PENALTY if through_arrays else width, through_arrays
 
 
-class _Tangents(Folder):
+class Tangents(Folder):
+    """Copies statements, and gives each value a tangent in every direction of its `reach`."""
+
     def __init__(self, rule: ChainRule) -> None:
         super().__init__()
         self.rule = rule
@@ -161,9 +166,7 @@ class _Tangents(Folder):
         self.reach = reach
         self.tangents = {}
         self.slopes = {}
-        self.yielded = {
-            value for each in walk(span) if not isinstance(each, Instruction) for value in operands_of(each)
-        }
+        self.note_yielded(span)
         for direction in directions:
             value, element = direction
             if isinstance(value, Buffer):
@@ -176,6 +179,14 @@ class _Tangents(Folder):
             if reach[value] and not isinstance(value, Buffer):
                 self.values[value] = self.linked(value)
         self.reach = defaultdict(list)
+
+    def note_yielded(self, block: Block) -> None:
+        self.yielded = {
+            value for each in walk(block) if not isinstance(each, Instruction) for value in operands_of(each)
+        }
+
+    def store_output(self, buffer: Buffer, index: Value, value: Value) -> None:
+        self.store(buffer, index, self.linked(value))
 
     def linked(self, value: Value) -> Value:
         self.site = derivative_of(value.definition.site if value.definition else None, "tangent")
@@ -249,7 +260,7 @@ class _Tangents(Folder):
         index = self.get(write.operands[1])
         value = write.operands[2]
         if buffer.space is Space.OUTPUT:
-            self.store(buffer, index, self.linked(value))
+            self.store_output(buffer, index, value)
             return
         super().visit_instruction(write)
         self.site = derivative_of(write.site, "tangent")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from ...ir import ops
 from ...ir.builder import Builder
+from ...ir.intervals import Intervals
 from ...ir.nodes import (
     INT,
     TRUE,
@@ -14,10 +16,12 @@ from ...ir.nodes import (
     Capacity,
     Carried,
     Constant,
+    If,
     Instruction,
     Loop,
     Role,
     Space,
+    Statement,
     Type,
     Value,
     constant,
@@ -25,9 +29,12 @@ from ...ir.nodes import (
     results_of,
 )
 from ...ir.site import tape_full
+from ..analysis.invariance import written_buffers
+from ..analysis.trips import typical_trips
 
 _DEEPEST_RECOMPUTATION = 24
 _LONGEST_STATIC_EXIT = 4096
+_LARGEST_BOUND = 1 << 14  # room for so many trips of uneven loops is given at once
 ZERO, ONE = constant(0, INT), constant(1, INT)
 
 
@@ -50,6 +57,15 @@ class Scope:
     start: Value | None = None  # the position of a loop's first trip, where that is at hand ahead of it
     shared: bool = True  # whether paths that are here together have the same position
     recalled: dict[Value, Value] = field(default_factory=dict)
+    statement: Statement | None = None  # whose block it is
+
+
+@dataclass(eq=False)
+class _Reading:
+    """Where the reverse pass finds what a load from a local buffer read."""
+
+    scope: Scope | None = None  # that holds a copy of the buffer for each of its runs. With none, it is still there.
+    before: Statement | None = None  # in that scope, ahead of which the copy is made
 
 
 class Tape:
@@ -64,6 +80,10 @@ class Tape:
         self.homes: dict[Value, Scope] = {}
         self.allocations: Block = []
         self.capacities: list[Value] = []
+        self.ranges = Intervals()
+        self.readings: dict[tuple[Buffer, Scope], _Reading | None] = {}
+        self.copies: dict[tuple[Buffer, Statement | None], Buffer] = {}
+        self.written: dict[Statement, set[Buffer]] = {}
 
     def adopt(self, scope: Scope, statements: Block) -> None:
         """Record that `statements` are in a scope's forward block."""
@@ -80,8 +100,9 @@ class Tape:
         tape.role = Role.TAPE
         return tape
 
-    def open_arm(self, parent: Scope, forward: Block) -> Scope:
+    def open_arm(self, parent: Scope, statement: If, forward: Block) -> Scope:
         scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, shared=parent.shared)
+        scope.statement = statement
         self.adopt(scope, forward)
         return scope
 
@@ -103,12 +124,14 @@ class Tape:
         start = self.first_position(parent, loop, trips) if count is None and outer != 1 else None
         with self.builder.region() as opening:
             position = (start or parent.position * (count or 0)) + loop.index if outer != 1 else loop.index
-        if count is not None and outer is not None and 0 < count * outer < 2**30:
-            capacity: Value = constant(count * outer, INT)
+        most = self.ranges.of(loop.count)[1]
+        if outer is not None and 0 < most * outer < (_LARGEST_BOUND if count is None else 2**30):
+            capacity: Value = constant(most * outer, INT)
         else:
             capacity = Capacity(INT, f"capacity.{len(self.capacities)}")
             self.capacities.append(capacity)
         scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, recalled={loop.index: index})
+        scope.statement = loop
         scope.start = ZERO if outer == 1 else start
         scope.shared = parent.shared and start is None
         _insert_opening(scope, opening)
@@ -121,6 +144,7 @@ class Tape:
     def first_position(self, parent: Scope, loop: Loop, trips: Value) -> Value:
         """Where an inner loop of uneven length starts in its stores: after all its earlier runs."""
         cursor = self.allocate(INT, ONE, "cursor")
+        self.readings[cursor, parent] = None
         root = parent
         while root.parent:
             root = root.parent
@@ -157,18 +181,23 @@ class Tape:
 
     def snapshot(self, buffer: Buffer, copy: Buffer, scope: Scope) -> None:
         """Give `copy`, in the reverse pass, what `buffer` held at the start of a loop's trip."""
+        self.require_room(scope)
+        store, saving = self.save(buffer, scope)
+        _insert_opening(scope, saving)
+        start = self.recall(scope.position) * store.width
+        self.builder.repeat(store.width, lambda index: self.builder.store(copy, index, ops.LOAD(store, start + index)))
+
+    def save(self, buffer: Buffer, scope: Scope) -> tuple[Buffer, Block]:
+        """A tape for a whole buffer at each position of a scope, and the statements that copy it there."""
         builder = self.builder
         size = buffer.static_size
         assert size is not None
-        self.require_room(scope)
         store = self.allocate_tape(buffer, scope, size)
         with builder.region() as saving:
             builder.repeat(
                 size, lambda index: builder.store(store, scope.position * size + index, ops.LOAD(buffer, index))
             )
-        _insert_opening(scope, saving)
-        start = self.recall(scope.position) * size
-        builder.repeat(size, lambda index: builder.store(copy, index, ops.LOAD(store, start + index)))
+        return store, saving
 
     def recall(self, value: Value, depth: int = 0) -> Value:
         """The reverse pass's copy of a forward value."""
@@ -185,6 +214,8 @@ class Tape:
         definition = value.definition
         self.builder.stand_in_for(definition)
         if isinstance(definition, Instruction) and self.to_store(value, scope, {}, depth)[0] != {value}:
+            if definition.op is ops.LOAD and definition.buffer.space is Space.LOCAL:
+                return self.load_again(definition, scope, self.recall(definition.operands[1], depth + 1))
             operands = tuple(self.recall(operand, depth + 1) for operand in definition.operands)
             return self.builder.make(definition.op, operands, value.type)
         self.require_room(scope)
@@ -203,19 +234,64 @@ class Tape:
         if value not in seen:
             seen[value] = {value}, True
             definition = value.definition
-            if isinstance(definition, Instruction) and _is_repeatable(definition) and depth < _DEEPEST_RECOMPUTATION:
-                parts = [self.to_store(operand, scope, seen, depth + 1) for operand in definition.operands]
+            if (
+                isinstance(definition, Instruction)
+                and depth < _DEEPEST_RECOMPUTATION
+                and self.is_repeatable(definition, home)
+            ):
+                operands = (each for each in definition.operands if not isinstance(each, Buffer))
+                parts = [self.to_store(operand, scope, seen, depth + 1) for operand in operands]
                 needed = set().union(*(stored for stored, _ in parts))
                 changes = any(changing for _, changing in parts)
                 if len(needed) <= 1 and (definition.op.cost <= self.recompute_cost or not changes):
                     seen[value] = needed, changes
         return seen[value]
 
+    def is_repeatable(self, instruction: Instruction, scope: Scope) -> bool:
+        if instruction.op is not ops.LOAD:
+            return instruction.op.pure
+        buffer = instruction.buffer
+        if buffer.space is Space.LOCAL and (buffer, scope) not in self.readings:
+            self.readings[buffer, scope] = self.find_reading(buffer, scope)
+        return buffer.space is Space.INPUT or self.readings.get((buffer, scope)) is not None
+
+    def writes(self, statement: Statement, buffer: Buffer) -> bool:
+        if statement not in self.written:
+            self.written[statement] = set(written_buffers([statement]))
+        return buffer in self.written[statement]
+
+    def find_reading(self, buffer: Buffer, scope: Scope) -> _Reading | None:
+        """For the loads in a scope. A copy pays only if they read each element more than once."""
+        if buffer.role is Role.SETTLED and buffer not in self.homes:
+            return _Reading()
+        found = None
+        loads = 1.0
+        while scope.parent and scope.statement and not self.writes(scope.statement, buffer):
+            loads *= typical_trips(scope.loop, self.ranges) if scope.loop else 1
+            outer = scope.parent
+            later = outer.forward[outer.forward.index(scope.statement) :] if not outer.parent else None
+            if later and not any(self.writes(each, buffer) for each in later):
+                return _Reading()
+            if loads > (buffer.static_size or math.inf):
+                found = _Reading(outer, scope.statement)
+            scope = outer
+        return found
+
+    def load_again(self, load: Instruction, scope: Scope, index: Value) -> Value:
+        buffer = load.buffer
+        reading = self.readings[buffer, scope]
+        assert reading
+        if not reading.scope:
+            return ops.LOAD(buffer, index)
+        size = buffer.static_size or 0
+        if (buffer, reading.before) not in self.copies:
+            self.require_room(reading.scope)
+            self.copies[buffer, reading.before], saving = self.save(buffer, reading.scope)
+            at = reading.scope.forward.index(reading.before)  # type: ignore[arg-type]
+            reading.scope.forward[at:at] = saving
+        return ops.LOAD(self.copies[buffer, reading.before], self.recall(reading.scope.position) * size + index)
+
 
 def _insert_opening(scope: Scope, statements: Block) -> None:
     scope.forward[scope.opening : scope.opening] = statements
     scope.opening += len(statements)
-
-
-def _is_repeatable(instruction: Instruction) -> bool:
-    return instruction.op.pure or (instruction.op is ops.LOAD and instruction.buffer.space is Space.INPUT)

@@ -111,9 +111,6 @@ class _DrawExpander(Folder):
                     self.rings[kind] = ring, self.allocate(INT, self.ring_blocks, "blocks")
                     self.fill(self.rings[kind][1], self.ring_blocks, -1)
 
-    def number_of(self, terms: Terms) -> Value:
-        return sum((total_of({self.get(term): multiple}) for term, multiple in terms.items()), start=0 * ONE)
-
     def visit_instruction(self, instruction: Instruction) -> None:
         result = instruction.result
         if instruction.op is ops.PICK:
@@ -128,14 +125,14 @@ class _DrawExpander(Folder):
             if result not in self.values:
                 self.read_ring(kind, self.stretches[instruction])
         elif _is_aligned(terms):
-            block = self.number_of({term: multiple // 4 for term, multiple in terms.items()})
+            block = total_of({term: multiple // 4 for term, multiple in terms.items()}, self.get)
             self.bind([result], [_block_of_draws(kind, block, result.type)[terms.get(ONE, 0) % 4]])
         else:
             self.bind([result], [_single_draw(kind, self.get(instruction.operands[0]), result.type)])
 
     def read_ring(self, kind: int, stretch: _Stretch) -> None:
         ring, held = self.rings[kind]
-        first = self.number_of(linear_terms(stretch.draws[0].operands[0]))
+        first = total_of(linear_terms(stretch.draws[0].operands[0]), self.get)
 
         def require(step: Value) -> None:
             block = (first >> 2) + step

@@ -39,12 +39,19 @@ from .fold import Folder
 
 
 def shared_checks(function: Function) -> tuple[set[Instruction], Block]:
-    """The checks of integers that go the same way on every path, and statements that make them all."""
+    """The checks that go the same way on every path, and statements that make them all.
+
+    A path may round reals otherwise, so of the checks that depend on those, only the ones for a NaN are among them.
+    """
     changing = varying(function)
     flow = Flow(function.body, control=True)
     values = [*free_values(function.body), *(each.result for each in instructions(function.body))]
     rounded = flow.downstream(value for value in values if value and value.type.is_real)
-    checks = {each for each in instructions(function.body) if each.op is ops.CHECK} - changing - rounded
+    checks = {
+        each
+        for each in instructions(function.body)
+        if each.fault and each not in changing and (each not in rounded or match(each.operands[0], ops.ORDERED))
+    }
     return checks, keep_only(function, flow.upstream(checks)).body
 
 

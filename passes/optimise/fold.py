@@ -59,7 +59,7 @@ class Folder(Sharer):
             return True if intervals.fits(intervals.corners(_CHECKED[op], first, second)) else None
         if op is ops.WITHIN:
             counted = isinstance(a.definition, Loop) and a is a.definition.index and b is a.definition.count
-            return True if counted or (below and first[0] >= 0) else None
+            return True if counted or (below and self.is_natural(a)) else None
         if op is ops.ABS:
             return a if first[0] >= 0 else None
         if op is ops.FLOOR_DIVIDE:
@@ -68,10 +68,20 @@ class Folder(Sharer):
         if op is ops.MIN or op is ops.MAX:
             return None if not (at_most or at_least) else a if at_most == (op is ops.MIN) else b
         if op is ops.LT:
-            return True if below else False if at_least or a is b else None
+            return True if below else False if at_least or a is b or (second == (0, 0) and self.is_natural(a)) else None
         if op is ops.LE:
             return True if at_most or a is b else False if above else None
         return op is ops.NE if below or above else op is ops.EQ if a is b else None
+
+    def is_natural(self, value: Value) -> bool:
+        """Whether an integer is never negative, as `i - j` is not in a loop over `j` in `range(i + 1)`."""
+        if self.ranges.of(value)[0] >= 0:
+            return True
+        parts = match(value, ops.SUB)
+        loop = parts and parts[1].definition
+        if not isinstance(loop, Loop) or parts[1] is not loop.index or self.ranges.of(parts[0])[0] < 0:
+            return False
+        return loop.count is parts[0] or match(loop.count, ops.ADD) == (parts[0], constant(1, INT))
 
     def perform(self, op: Op, operands: tuple[Value, ...], fault: Fault | None = None) -> None:
         if op is not ops.CHECK or self.decided.get(operands[0], operands[0]) is not TRUE:

@@ -5,7 +5,6 @@ The draw counter is one. Once it is a function of the index, all paths share it 
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -64,7 +63,7 @@ class _Solver(Folder):
 
     def visit_loop(self, loop: Loop) -> None:
         solved = [carried for carried in loop.carried if carried in self.steps]
-        strides = [total_of(_renamed(self.steps[carried], self)) for carried in solved]
+        strides = [total_of(self.steps[carried], self.get) for carried in solved]
         starts = self.get_all(carried.initial for carried in solved)
         # A loop that can stop early still carries the counter out, though nothing inside reads it.
         kept = [carried for carried in loop.carried if carried not in self.steps or loop.proceed is not TRUE]
@@ -83,10 +82,3 @@ class _Solver(Folder):
         if loop.proceed is TRUE:
             ends = [start + stride * ops.MAX(count, 0) for start, stride in zip(starts, strides)]
             self.bind((carried.result for carried in solved), ends)
-
-
-def _renamed(terms: Terms, solver: _Solver) -> Terms:
-    renamed: Counter[Value] = Counter()
-    for term, multiple in terms.items():
-        renamed[solver.get(term)] += multiple
-    return dict(renamed)

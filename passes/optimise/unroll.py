@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...ir import ops
 from ...ir.nodes import (
     INT,
     TRUE,
@@ -17,6 +18,8 @@ from ...ir.nodes import (
     results_of,
     walk,
 )
+from ..analysis.footprints import is_access
+from ..analysis.linear import linear_terms
 from ..registry import ir_pass
 from .fold import Folder
 from .promote import LARGEST_PROMOTED
@@ -32,27 +35,47 @@ def unroll_array_loops(function: Function) -> Function:
     return _Unroller(chosen).run(function) if chosen else function
 
 
+def _is_short(loop: Loop) -> bool:
+    trips = literal(loop.count)
+    return trips is not None and trips <= MOST_TRIPS and loop.proceed is TRUE and not _is_search(loop)
+
+
+def _is_search(loop: Loop) -> bool:
+    """Whether a loop only reads, at places that its earlier trips have found. Unrolling fixes no such index."""
+    state = {carried.parameter for carried in loop.carried if carried.parameter.type is INT}
+    accesses = [*filter(is_access, instructions(loop.body))] if state else []
+    return (
+        bool(accesses)
+        and all(each.op is ops.LOAD and not state.isdisjoint(linear_terms(each.operands[1])) for each in accesses)
+        and all(each.parameter in state for each in loop.carried)
+    )
+
+
 def _unrolled_work(block: Block) -> float:
     work = 0.0
     for statement in block:
         inner = sum(map(_unrolled_work, blocks_of(statement)))
         if isinstance(statement, Loop):
-            trips = literal(statement.count)
-            if trips is None or trips > MOST_TRIPS or statement.proceed is not TRUE:
+            if _is_short(statement):
+                inner *= max(literal(statement.count), 1)
+            elif not _is_search(statement):
                 return float("inf")
-            inner *= max(trips, 1)
         # An op that expands into much code counts for more.
         work += inner + (statement.op.cost / 2 if isinstance(statement, Instruction) else 1)
     return work
 
 
 def _is_worthwhile(loop: Loop) -> bool:
-    return _unrolled_work([loop]) <= MOST_WORK and any(
-        instruction.op.signature.startswith("m")
-        and instruction.buffer.space is Space.LOCAL
-        and literal(instruction.operands[1]) is None
-        and (instruction.buffer.static_size or LARGEST_PROMOTED + 1) <= LARGEST_PROMOTED
-        for instruction in instructions(loop.body)
+    return (
+        _is_short(loop)
+        and _unrolled_work([loop]) <= MOST_WORK
+        and any(
+            instruction.op.signature.startswith("m")
+            and instruction.buffer.space is Space.LOCAL
+            and literal(instruction.operands[1]) is None
+            and (instruction.buffer.static_size or LARGEST_PROMOTED + 1) <= LARGEST_PROMOTED
+            for instruction in instructions(loop.body)
+        )
     )
 
 

@@ -196,11 +196,7 @@ class RowRewriter(StageBuilder):
         if not operands or operands[0] not in self.starts:
             super().visit_instruction(instruction)
             return
-        moved = (operands[0], self.starts[operands[0]] + operands[1], *operands[2:])
-        if instruction.result:
-            self.bind([instruction.result], [self.make(instruction.op, moved, instruction.result.type)])
-        else:
-            self.perform(instruction.op, moved)
+        self.visit_access(instruction, self.starts[operands[0]] + operands[1])
 
 
 class _CellRewriter(RowRewriter):

@@ -41,7 +41,7 @@ def split_setup(
             name = f"{prefix}.{len(outputs)}.{value.name}".rstrip(".")
             source = setup.get(value)
             setup.site = value.definition.site if value.definition else None
-            length = constant(value.static_size if isinstance(value, Buffer) else 1, INT)
+            length = _length_of(value)
             output = Buffer(value.type, name, Space.OUTPUT, length)
             if isinstance(value, Buffer):
                 setup.repeat(length, lambda index: setup.store(output, index, ops.LOAD(source, index)))
@@ -54,8 +54,16 @@ def split_setup(
     inputs = [value for value in function.parameters if not isinstance(value, Buffer) or value.space is Space.INPUT]
     results = function.buffers(Space.OUTPUT)
     arrays = [buffer for buffer in direct if buffer not in results]
-    lengths = dict.fromkeys(buffer.length for buffer in arrays if buffer.static_size is None)
+    lengths = dict.fromkeys(
+        each.length for each in (*parameters, *arrays) if isinstance(each, Buffer) and each.static_size is None
+    )
     return (
         Function("setup", [*inputs, *outputs], setup.block),
         Function(function.name, [*parameters, *lengths, *arrays, *results], path.run(rest).body),
     )
+
+
+def _length_of(value: Value) -> Value:
+    if not isinstance(value, Buffer):
+        return constant(1, INT)
+    return value.length if value.static_size is None else constant(value.static_size, INT)

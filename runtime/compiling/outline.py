@@ -7,6 +7,8 @@ from typing import Any
 
 from ...ir import ops
 from ...ir.nodes import INT, Buffer, Capacity, Function, Instruction, Role, Space, Type, Value, constant, free_values
+from ...ir.parser import parse
+from ...ir.printer import format_function
 from ...passes.plan import Each, Extent, Plan, Stage
 from ...targets.layout import Kernel, Layout
 from .blueprint import Json
@@ -20,9 +22,11 @@ class Outline:
     sums: list[Buffer]
     tapes: list[Buffer]
     assumes_indexes: bool
+    can_checkpoint: bool
     notes: dict[str, Any]
     table_lengths: dict[str, Extent]
     host_reads: frozenset[str]  # the parameters that set-up reads
+    sizing: Function | None
 
 
 def describe_plan(plan: Plan) -> Json:
@@ -40,8 +44,11 @@ def describe_plan(plan: Plan) -> Json:
         "sums": _describe_values(plan.sums),
         "tapes": _describe_values(plan.tapes),
         "assumes_indexes": plan.assumes_indexes,
+        "can_checkpoint": plan.draft.recipe.checkpoints < plan.draft.checkpoint_depth,
         "notes": plan.notes,
         "table_lengths": plan.table_lengths,
+        "sizing": plan.sizing and format_function(plan.sizing),
+        "sizing_names": plan.sizing and [each.name for each in plan.sizing.parameters],  # the printer changes some
         "host_reads": sorted({value.name for value in free_values(plan.stages[0].function.body)}),
     }
 
@@ -56,10 +63,19 @@ def outline_from(described: Json) -> Outline:
         _values_from(described["sums"]),
         _values_from(described["tapes"]),
         described["assumes_indexes"],
+        described["can_checkpoint"],
         described["notes"],
         {name: Extent(*extent) for name, extent in described["table_lengths"].items()},
         frozenset(described["host_reads"]),
+        described["sizing"] and _sizing_from(described["sizing"], described["sizing_names"]),
     )
+
+
+def _sizing_from(text: str, names: list[str]) -> Function:
+    (sizing,) = parse(text)
+    for parameter, name in zip(sizing.parameters, names):
+        parameter.name = name
+    return sizing
 
 
 def describe_kernel(kernel: Kernel) -> Json:

@@ -26,7 +26,7 @@ class Program:
         self.target = target
         self.device = device
         self.features = (*blueprint.features, *recipe.features)
-        self.builds: dict[tuple[bool, bool, bool], Build] = {}
+        self.builds: dict[tuple[bool, int, bool, bool], Build] = {}
         # An index that comes from a draw is taken not to be negative, until a path fails. The bits are the same.
         self.negative_indexes = False
         self.has_device = False
@@ -35,10 +35,16 @@ class Program:
     def profile(self) -> Profile:
         return profile_for(self.recipe, self.target, self.device)
 
-    def build(self, guards_zeros: bool = False, checkpoints: bool = False) -> Build:
-        key = guards_zeros, checkpoints, self.negative_indexes
+    def build(self, guards_zeros: bool = False, checkpoints: int = 0, without_tables: bool = False) -> Build:
+        key = guards_zeros, checkpoints, without_tables, self.negative_indexes
         if key not in self.builds:
-            recipe = replace(self.recipe, guards_zeros=guards_zeros, checkpoints=checkpoints, negative_indexes=key[2])
+            recipe = replace(
+                self.recipe,
+                guards_zeros=guards_zeros,
+                checkpoints=checkpoints,
+                without_tables=without_tables,
+                negative_indexes=self.negative_indexes,
+            )
             self.builds[key] = Build(self.blueprint, recipe, self.target, self.device)
         return self.builds[key]
 

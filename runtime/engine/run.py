@@ -24,6 +24,7 @@ from .numerics import Numerics
 from .one_row import OneRowLauncher
 from .request import Request, Rows, Table
 from .sums import Sums
+from .table_sizes import with_lengths
 
 _MOST_SAMPLES = 1 << 31
 
@@ -77,7 +78,8 @@ class _RetryLoop:
     build: Build
     sums: Sums | None = None
     failure: Failure | None = None  # of the first row, and in it the first path, that is known to fail
-    checkpoints = False
+    checkpoints = 0
+    without_tables = False
 
     def __init__(self, program: Program, request: Request, monitors: Sequence[Monitor]) -> None:
         self.program = program
@@ -88,7 +90,10 @@ class _RetryLoop:
         self.is_reviewed = request.reviewed and not program.recipe.sampling
         self.launched: list[int] = []  # since the last review
         self.unjudged: list[int] = []  # since the monitors last saw them
-        together = request.together and can_launch_together(program.build(), request, self.table())
+        together = False
+        if request.together:
+            build, table = self.sized_build(self.table())
+            together = can_launch_together(build, request, table)
         self.launcher: Launcher = ManyRowsLauncher(program) if together else OneRowLauncher(program)
 
     def table(self) -> Table:
@@ -99,9 +104,9 @@ class _RetryLoop:
             self.launching = replace(self.request, paths=BATCHES, progress=None)
         waiting: Rows = range(self.request.table.rows)
         while waiting:
-            table = self.table()
+            table = self.choose_build(self.table())
             try:
-                for rows, sums in self.launcher.launch(self.choose_build(table), self.launching, table, waiting):
+                for rows, sums in self.launcher.launch(self.build, self.launching, table, waiting):
                     self.keep(rows, sums)
                     self.launched += rows
                 waiting = ()
@@ -117,12 +122,21 @@ class _RetryLoop:
         assert self.sums
         return self.sums
 
-    def choose_build(self, table: Table) -> Build:
+    def sized_build(self, table: Table) -> tuple[Build, Table]:
+        """The build for one row, and the table with the lengths that it asks for."""
         while True:
-            self.build = self.launcher.adapt(self.program.build(self.numerics.guards_zeros, self.checkpoints), table)
-            if self.checkpoints or self.build.tape_bytes() <= self.build.profile.store_budget:
-                return self.build
-            self.checkpoints = True
+            build = self.program.build(self.numerics.guards_zeros, self.checkpoints, self.without_tables)
+            if sized := with_lengths(build, table):
+                return build, sized
+            self.without_tables = True
+
+    def choose_build(self, table: Table) -> Table:
+        while True:
+            single, sized = self.sized_build(table)
+            self.build = self.launcher.adapt(single, sized)
+            if self.build.tape_bytes() <= self.build.profile.store_budget or not self.build.outline.can_checkpoint:
+                return sized
+            self.checkpoints += 1
 
     def keep(self, rows: Rows, sums: Sums) -> None:
         count = self.request.table.rows

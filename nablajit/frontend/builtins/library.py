@@ -10,25 +10,7 @@ from typing import Any
 
 import numpy as np
 
-
-def running_sum(line: Any) -> None:
-    for i in range(len(line) - 1):
-        line[i + 1] += line[i]
-
-
-def running_product(line: Any) -> None:
-    for i in range(len(line) - 1):
-        line[i + 1] *= line[i]
-
-
-def running_maximum(line: Any) -> None:
-    for i in range(len(line) - 1):
-        line[i + 1] = max(line[i], line[i + 1])
-
-
-def running_minimum(line: Any) -> None:
-    for i in range(len(line) - 1):
-        line[i + 1] = min(line[i], line[i + 1])
+TABLE_SHAPE = "the table's shape must be (len(xs), len(ys))"
 
 
 def variance(line: Any, ddof: Any) -> Any:
@@ -121,7 +103,7 @@ def median(line: Any) -> Any:
 
 
 def cholesky(matrix: Any) -> Any:
-    """Reads the lower triangle alone, as NumPy does."""
+    """Reads the lower triangle alone, as NumPy does. Each element of the factor is final before it is read."""
     size = len(matrix)
     if matrix.shape[1] != size:
         raise np.linalg.LinAlgError("the matrix is not square")
@@ -151,7 +133,7 @@ def count_below(grid: Any, x: Any, or_equal: bool) -> int:
     """A binary search that makes the same number of steps for every x."""
     low = 0
     size = len(grid) + 1
-    while size > 1:
+    for _ in range(len(grid).bit_length()):
         half = size // 2
         probe = grid[low + half - 1]
         low += half * int(probe <= x if or_equal else probe < x)
@@ -162,7 +144,7 @@ def count_below(grid: Any, x: Any, or_equal: bool) -> int:
 def interpolation_cell(grid: Any, x: Any) -> tuple[int, int, Any]:
     """The points on each side of x and the weight of the second. Outside the grid both are its nearer end."""
     count = count_below(grid, x, True)
-    lower, upper = max(count - 1, 0), min(count, len(grid) - 1)
+    lower, upper = max(count - 1, 0), min(count, max(len(grid) - 1, 0))
     return lower, upper, (x - grid[lower]) / (grid[upper] - grid[lower]) if lower < upper else 0.0
 
 
@@ -171,14 +153,14 @@ def interpolate(x: Any, grid: Any, values: Any, left: Any, right: Any) -> Any:
     result = values[lower] + weight * (1.0 * values[upper] - values[lower])
     if left is not None and x < grid[0]:
         result = left
-    if right is not None and x > grid[-1]:
+    if right is not None and x > grid[max(len(grid) - 1, 0)]:
         result = right
     return result
 
 
 def require_table(xs: Any, ys: Any, table: Any) -> None:
     if table.shape != (len(xs), len(ys)):
-        raise ValueError("the table's shape must be (len(xs), len(ys))")
+        raise ValueError(TABLE_SHAPE)
     require_sorted(xs)
     require_sorted(ys)
 

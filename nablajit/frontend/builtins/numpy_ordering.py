@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import NumericalError
+from ...ir import ops
 from ...ir.nodes import F64
 from .. import calls, control, indexing, operators, scopes
 from ..trace import keep_rows_apart, refuse, require
 from ..values import arrays, demands, lists, scalars
-from ..values.objects import Array, List
+from ..values.objects import Array, List, Scalar, Size
 from . import library
 from .numpy_functions import ARRAY_METHODS, also_method, elementwise, flip, to_array, to_vector
 from .numpy_reductions import along, in_place_along
@@ -85,23 +87,43 @@ def _search_sorted(a: Any, v: Any, side: Any = "left") -> Any:
     grid = to_vector(a)
     require(side in ("left", "right"), ValueError, "side must be 'left' or 'right'")
     calls.call_library(library.require_sorted, grid)
-    return elementwise(lambda x: calls.call_library(library.count_below, grid, x, side == "right"), v)
+    return elementwise(lambda x: calls.call_library(library.count_below, grid, _comparable(x), side == "right"), v)
+
+
+def _comparable(number: Scalar) -> Scalar:
+    if scalars.type_of(number) is F64:
+        value = scalars.to_value(number, F64)
+        require(ops.ORDERED(value, value), NumericalError, "a NaN reached a comparison")
+    return number
+
+
+def _grid(points: Any, length: Size, problem: str) -> Array:
+    """The points of an interpolation, checked. They are no more than the `length` of the values, even before that."""
+    grid = to_vector(points)
+    grid = replace(grid, shape=(arrays.agree(grid.shape[0], length, problem),))
+    require(scalars.holds("gt", grid.shape[0], 0), ValueError, "there are no points to interpolate between")
+    calls.call_library(library.require_sorted, grid)
+    return grid
 
 
 @register(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    grid, values = to_vector(xp), to_vector(fp)
-    arrays.agree(grid.shape[0], values.shape[0], "fp and xp are not of the same length")
-    calls.call_library(library.require_sorted, grid)
-    return elementwise(
-        lambda point: scalars.cast(calls.call_library(library.interpolate, point, grid, values, left, right), F64), x
-    )
+    values = to_vector(fp)
+    grid = _grid(xp, values.shape[0], "fp and xp are not of the same length")
+
+    def interpolate(point: Scalar) -> Scalar:
+        return scalars.cast(calls.call_library(library.interpolate, _comparable(point), grid, values, left, right), F64)
+
+    return elementwise(interpolate, x)
 
 
 @register("nablajit:interp2")
 def _interp2(x: Any, y: Any, xs: Any, ys: Any, table: Any) -> Any:
-    rows = to_vector(xs)
-    columns = to_vector(ys)
     values = to_array(table)
-    calls.call_library(library.require_table, rows, columns, values)
-    return elementwise(lambda a, b: calls.call_library(library.interpolate_table, a, b, rows, columns, values), x, y)
+    require(len(values.shape) == 2, ValueError, library.TABLE_SHAPE)
+    rows, columns = (_grid(points, length, library.TABLE_SHAPE) for points, length in zip((xs, ys), values.shape))
+
+    def interpolate(a: Scalar, b: Scalar) -> Any:
+        return calls.call_library(library.interpolate_table, _comparable(a), _comparable(b), rows, columns, values)
+
+    return elementwise(interpolate, x, y)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import ops
-from ...ir.nodes import BOOL, F64, Type
+from ...ir.nodes import BOOL, F64, INT_MAX, INT_MIN, Role, Type
 from .. import calls, indexing, operators
 from ..trace import refuse
 from ..values import arrays, demands, scalars
@@ -100,21 +101,39 @@ register(np.linalg.norm)(
 )
 
 
-def _running(routine: Callable[..., Any], usual_axis: int | None = None) -> Callable[..., Any]:
+def _running(
+    combine: Callable[[Any, Any], Scalar], start: Callable[[Type], Scalar], usual_axis: int | None = None
+) -> Callable[..., Any]:
+    """The running total is carried, and not read back from the array, so that its loop can be fused with others."""
+
     def accumulate(a: Any, axis: Any = usual_axis) -> Array:
         array = to_array(a)
         made = arrays.copy(array, arrays.summed_type(array.buffer.type))
         made = reshape(made, -1) if axis is None and len(made.shape) > 1 else made
-        in_place_along(routine, made, axis or 0)
+        lines = arrays.move_axis_last(made, arrays.axis_number(axis or 0, len(made.shape)))
+
+        def scan(at: arrays.Shape) -> None:
+            def step(total: Scalar, index: Size) -> Scalar:
+                total = combine(total, arrays.load(lines, (*at, index)))
+                arrays.store(lines, (*at, index), total)
+                return total
+
+            arrays.fold(lines.shape[-1], start(made.buffer.type), step)
+
+        arrays.for_each(lines.shape[:-1], scan)
         return made
 
     return accumulate
 
 
-also_method(np.cumsum)(_running(library.running_sum))
-also_method(np.cumprod)(_running(library.running_product))
-METHODS["maximum"]["accumulate"] = _running(library.running_maximum, 0)
-METHODS["minimum"]["accumulate"] = _running(library.running_minimum, 0)
+also_method(np.cumsum)(_running(partial(binary, "add"), arrays.neutral_sum))
+also_method(np.cumprod)(_running(partial(binary, "mul"), lambda type: 1.0 if type is F64 else 1))
+METHODS["maximum"]["accumulate"] = _running(
+    partial(scalars.extreme, ops.MAX), lambda type: -math.inf if type is F64 else INT_MIN, 0
+)
+METHODS["minimum"]["accumulate"] = _running(
+    partial(scalars.extreme, ops.MIN), lambda type: math.inf if type is F64 else INT_MAX, 0
+)
 
 
 @register(np.diff)
@@ -147,8 +166,9 @@ def _cholesky(a: Any, /) -> Any:
     if len(matrix.shape) != 2:
         refuse(f"np.linalg.cholesky needs a matrix, and this is {describe_kind(matrix)}")
     factor = calls.call_library(library.cholesky, matrix)
+    factor.buffer.role = Role.SETTLED
     if not isinstance(factor.shape[0], int) or factor.shape[0] > 16:
-        return factor
+        return arrays.copy(factor)  # which the payoff may change
     # Copied element by element, its zeros are in plain view of the passes, which keep up to 16 x 16 in registers.
     triangle = arrays.allocate(F64, factor.shape)
     for at in np.ndindex(factor.shape):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import ops
-from ...ir.nodes import BOOL, F64, Value
+from ...ir.nodes import BOOL, F64, INT, Value
 from ...ir.op import Op
 from .. import attributes, calls, control, indexing, iteration, operators
 from ..inputs.structure import is_fixed
@@ -170,8 +170,17 @@ def _get_or_default(mapping: Any, key: Any, default: Any = None) -> Any:
     return fields[key] if key in fields else default  # noqa: SIM401  (an input's `in` records a guard)
 
 
+def _bit_length(number: Scalar) -> Scalar:
+    whole = number if isinstance(number, int) else demands.integer(number)
+    if isinstance(whole, int):
+        return whole.bit_length()
+    # The exponent changes at the root of two times each power of two.
+    return ops.CONVERT(ops.EXPONENT((abs(ops.CONVERT(whole, type=F64)) + 0.5) * math.sqrt(2)), type=INT)
+
+
 METHODS["list"] |= {"append": lists.append, "extend": lists.extend, "pop": lists.pop, "copy": lists.collect}
 METHODS["number"] |= {"item": lambda x: from_python(ops.CONVERT(x, type=x.type)) if isinstance(x, Value) else x}
+METHODS["number"] |= {"bit_length": _bit_length}
 METHODS["dict"] |= {
     "keys": lambda mapping: _dict_view(mapping, lambda key, _: key),
     "values": lambda mapping: _dict_view(mapping, lambda _, item: item),
