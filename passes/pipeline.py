@@ -25,15 +25,19 @@ from .autodiff.checkpoint import add_checkpoints, checkpoint_depth
 from .autodiff.links import link_to_inputs, needs_sums
 from .autodiff.pullback import check_room_early, decides_on_maths, make_pullback, split_slopes, without_checks
 from .autodiff.tangent import carry_tangents
+from .lower.blocking import block_products, unroll_sums
 from .lower.draws import expand_draws
 from .lower.early_loads import load_early
 from .lower.emulate_fp64 import emulate_fp64
 from .lower.expand import expand_ops
 from .lower.flatten import flatten_branches
 from .lower.narrow import narrow_to_fp32
+from .lower.outer_products import gather_outer_products
+from .lower.pending_sums import hold_sums
 from .lower.unroll_draws import unroll_draw_loops
 from .optimise.checks import group_checks, negative_index_fixes
 from .optimise.dead_code import remove_dead_code
+from .optimise.dead_stores import remove_dead_stores
 from .optimise.fuse import fuse_loops
 from .optimise.hoist import hoist_invariants
 from .optimise.promote import promote_buffers
@@ -92,7 +96,7 @@ def make_plan(simplified: Function, recipe: Recipe, profile: Profile, keep: Keep
     draft.record("optimise")
 
     stages = [Stage(draft.setup, Each.ROW, on_host=True), Stage(draft.path, Each.PATH, False, recipe.real)]
-    if draft.pullback:
+    if draft.pullback and draft.pullback.body:
         stages.append(Stage(draft.pullback, Each.BATCH, on_host=True))
     sums = {each.name: each for stage in stages for each in stage.function.buffers(Space.SUM)}
     tapes = [buffer for buffer in local_buffers(draft.path.body) if buffer.role is Role.TAPE]
@@ -146,7 +150,7 @@ def _differentiate(draft: Draft) -> None:
     draft.record("adjoint")
     draft.pullback = tidy(promote_buffers(tidy(draft.pullback)))
     draft.setup = check_room_early(setup, draft.pullback)
-    draft.path = fuse_loops(simplify(draft.path, move_loads=False))
+    draft.path = remove_dead_stores(fuse_loops(simplify(draft.path, move_loads=False)))
     if not recipe.strict:
         draft.path = relax(draft.path, divisions_only=True)
 
@@ -187,6 +191,14 @@ def plan_for_rows(plan: Plan, columns: frozenset[str]) -> Plan:
 
 def lower(function: Function, profile: Profile) -> Function:
     """Leave only what a target's emitter can spell."""
+    if profile.block_totals > 1:
+        function = gather_outer_products(function, profile.warp_sums, profile.block_totals)
+        function = block_products(function, profile.block_totals)
+
+    if profile.slow_memory and profile.block_totals > 1:
+        function = hold_sums(function, profile.warp_sums)
+    if profile.warp_sums:
+        function = unroll_sums(function)
     function = flatten_branches(expand_ops(_lower_draws(function, profile), profile.native))
     if not profile.fp64:
         function = emulate_fp64(remove_dead_code(function))

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..ir.nodes import F64, Buffer, Function, Instruction, Space, Type, Value
+from ..ir import ops
+from ..ir.nodes import F64, INT, Buffer, Constant, Function, Instruction, Space, Type, Value, constant
+from ..ir.op import match
 from ..ir.site import Site
 
 
@@ -65,3 +67,12 @@ class Kernel:
     reads_fixed: bool = False  # whether it reads its first inputs from constant memory
     sites: list[Site | None] = field(default_factory=list)  # by the numbers in its comments: see `Marks`
     has_loops: bool = True
+    shared_bytes: int = 0  # that a work-group needs besides what the kernel declares
+
+
+def split_constant(index: Value) -> tuple[Value, int]:
+    """An index as a value and a constant to add to it."""
+    if isinstance(index, Constant):
+        return constant(0, INT), index.number
+    terms = match(index, ops.ADD)
+    return (terms[0], terms[1].number) if terms and isinstance(terms[1], Constant) else (index, 0)

@@ -12,6 +12,7 @@
 #define __noinline__
 #define __launch_bounds__(...)
 #define __shared__ static
+#define __align__(bytes) __attribute__((aligned(bytes)))
 
 using std::max, std::min;
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;

@@ -124,7 +124,9 @@ class Interpreter:
         values = self.values
         operands = [values[operand] for operand in instruction.operands]
         if result is None:
-            if op is not ops.CHECK:
+            if op is ops.ADD_OUTER:
+                self.add_outer(instruction, mask)
+            elif op is not ops.CHECK:
                 self.write(instruction, None if op is ops.REMEMBER else mask, *operands)
             elif (failed := _narrow(mask, ~operands[0])) is not False:
                 raise PathFailed(instruction, int(self.paths[0 if failed is None else failed.argmax()]))
@@ -148,6 +150,15 @@ class Interpreter:
             values[result] = np.zeros((int(values[result.length]) * result.width, len(self.lanes)), result.type.scalar)
         else:
             values[result] = self.launch_words[op]
+
+    def add_outer(self, instruction: Instruction, mask: Mask) -> None:
+        sums, base, row_stride, column_stride, copies, left, right = map(self.values.__getitem__, instruction.operands)
+        rows, columns = (
+            int(self.values[each.length]) for each in instruction.operands[-2:] if isinstance(each, Buffer)
+        )
+        for k, i, j in np.ndindex(int(np.max(copies)), rows, columns):
+            term = np.where(k < copies, left[k * rows + i] * right[k * columns + j], 0)
+            self.write(instruction, mask, sums, base + i * row_stride + j * column_stride, term)
 
     def load(self, space: Space, mask: Mask, memory: Any, index: Any) -> Any:
         if index.ndim and mask is not None:

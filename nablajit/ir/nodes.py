@@ -175,6 +175,11 @@ class Buffer(Value):
         self.role = role
 
     @property
+    def is_spread(self) -> bool:
+        """Whether it holds the sums of the Greeks by an array that has too many elements for a thread's registers."""
+        return self.role is Role.DERIVATIVE and self.space is Space.SUM and not 0 < (literal(self.length) or 0) <= 16
+
+    @property
     def static_size(self) -> int | None:
         return self.length.number * self.width if isinstance(self.length, Constant) else None
 

@@ -255,7 +255,10 @@ CHECK: Op = Op("check", "b>", pure=False)  # ends the path with its fault if the
 REMEMBER: Op = Op("remember", "mia>", pure=False)
 # exercise(state, payout) is whether to stop. Only a trace has it: see `runtime/features/exercise/rewrite.py`.
 EXERCISE: Op = Op("exercise", "mr>b", pure=False)
-WRITES = (STORE, ADD_AT, REMEMBER)
+# add_outer(sums, base, row_stride, column_stride, copies, left, right) adds left[k, i] * right[k, j], for each k below
+# `copies`, to the slot base + i * row_stride + j * column_stride. Only the lowering for `warp_sums` makes it.
+ADD_OUTER: Op = Op("add_outer", "miiiimm>", pure=False)
+WRITES = (STORE, ADD_AT, REMEMBER, ADD_OUTER)
 
 # Draws are pure functions of their number on the path, so they can be made again instead of stored.
 

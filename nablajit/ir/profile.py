@@ -23,6 +23,10 @@ class Profile:
     # Whether a load of what was stored waits long enough to be worth starting early.
     slow_memory: bool = False
     expand_draws: bool = True
+    # The running totals of a matrix product that a path keeps in registers. With 1, products stay as they are.
+    block_totals: int = 1
+    # Whether the paths of a warp add up their terms before they add them to a sum.
+    warp_sums: bool = False
     # Without fp64, a work-group's sums are in fp32, and what must keep fp64 is emulated.
     fp64: bool = True
     # Whether what one stage writes can stay on the device for the next: see `Target.device_outputs`.

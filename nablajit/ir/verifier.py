@@ -104,7 +104,7 @@ def _verify_instruction(instruction: Instruction, visible: set[Value]) -> None:
     chosen: dict[str, Type] = {}
     for letter, value in zip(letters, values):
         valid &= isinstance(value, Buffer) == (letter == "m") and value.type in _ALLOWED.get(letter, (value.type,))
-        valid &= letter == "?" or chosen.setdefault(letter, value.type) is value.type
+        valid &= letter in "?m" or chosen.setdefault(letter, value.type) is value.type
     if not valid:
         raise InvalidIR(f"{op.name} takes {op.signature}, not {values}")
     if op in _SPACES:

@@ -36,7 +36,8 @@ ANYWHERE = Footprint(0, {}, 0, 0)
 
 
 def is_access(instruction: Instruction) -> bool:
-    return instruction.op is ops.LOAD or instruction.op in ops.WRITES
+    """Whether it reads or writes one element."""
+    return instruction.op is ops.LOAD or (instruction.op in ops.WRITES and instruction.op is not ops.ADD_OUTER)
 
 
 def split_index(index: Value, loop: Loop, inside: Container[object]) -> tuple[int, Terms, Terms]:
@@ -52,7 +53,9 @@ def footprints(loop: Loop, ranges: Intervals) -> dict[Buffer, Footprint]:
     inside = set(walk([loop]))
     found: dict[Buffer, Footprint] = {}
     for access in instructions(loop.body):
-        if is_access(access) and access.buffer.space is not Space.INPUT and found.get(access.buffer) is not ANYWHERE:
+        if access.op is ops.ADD_OUTER:
+            found |= {each: ANYWHERE for each in access.operands if isinstance(each, Buffer)}
+        elif is_access(access) and access.buffer.space is not Space.INPUT and found.get(access.buffer) is not ANYWHERE:
             stride, base, inner = split_index(access.operands[1], loop, inside)
             ends = [sorted(multiple * end for end in ranges.of(term)) for term, multiple in inner.items()]
             own = Footprint(stride, base, sum(low for low, _ in ends), sum(high for _, high in ends))
@@ -85,6 +88,7 @@ class Effects:
                 effects.loaded.add(each.buffer)
             elif each.op in ops.WRITES:
                 (effects.summed if each.buffer.space is Space.SUM else effects.written).add(each.buffer)
+                effects.loaded.update(operand for operand in each.operands[1:] if isinstance(operand, Buffer))
         return effects
 
     def absorb(self, other: Effects) -> None:

@@ -28,7 +28,7 @@ def invariant_statements(block: Block, changing: Iterable[Value], per_path: bool
     variant = {*changing, *(buffer for buffers in writes.values() for buffer in buffers if buffer not in own)}
 
     def anchored(instruction: Instruction) -> bool:
-        return (per_path and instruction.op.varies) or (instruction.op is ops.LOAD and not move_loads)
+        return (per_path and instruction.op.varies) or (instruction.op in (ops.LOAD, ops.ADD_OUTER) and not move_loads)
 
     def lift(statement: Statement, found: list[Statement]) -> None:
         inner = set()

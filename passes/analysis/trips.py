@@ -8,10 +8,10 @@ from ...ir.nodes import MOST_WHILE_TRIPS, Block, Loop, Statement, blocks_of, lit
 _USUAL_TRIPS = 64  # of a loop whose count comes with the call
 
 
-def typical_trips(loop: Loop, ranges: Intervals) -> float:
+def typical_trips(loop: Loop, ranges: Intervals, unknown: int = _USUAL_TRIPS) -> float:
     most = ranges.of(loop.count)[1]
     if most >= MOST_WHILE_TRIPS:
-        return _USUAL_TRIPS
+        return unknown
     return max(most if literal(loop.count) is not None else most / 2, 1)
 
 

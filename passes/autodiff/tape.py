@@ -35,6 +35,7 @@ from ..analysis.trips import typical_trips
 _DEEPEST_RECOMPUTATION = 24
 _LONGEST_STATIC_EXIT = 4096
 _LARGEST_BOUND = 1 << 14  # room for so many trips of uneven loops is given at once
+_MANY_TRIPS = 1024  # a copy of an array has a known size, so it is the safer choice against a count that has none
 ZERO, ONE = constant(0, INT), constant(1, INT)
 
 
@@ -43,7 +44,7 @@ class Scope:
     """A block of the forward pass, and the block of the reverse pass that undoes it.
 
     A scope with no parent is still in view of the reverse pass. Each run of any other scope has its own
-    `position` in the stores, which is below `capacity`.
+    `position` in the stores, which is below `capacity * width`.
     """
 
     forward: Block
@@ -52,6 +53,7 @@ class Scope:
     loop: Loop | None = None
     position: Value = ZERO
     capacity: Value = ONE
+    width: int = 1
     opening: int = 0  # how many statements at the top of `forward` are the tape's own
     bounded: bool = False
     start: Value | None = None  # the position of a loop's first trip, where that is at hand ahead of it
@@ -96,12 +98,13 @@ class Tape:
 
     def allocate_tape(self, value: Value, scope: Scope, width: int = 1) -> Buffer:
         """Allocate room for what a value is at each position of a scope."""
-        tape = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}.stored", width)
+        tape = self.allocate(value.type, scope.capacity, f"{value.name or 'tape'}.stored", scope.width * width)
         tape.role = Role.TAPE
         return tape
 
     def open_arm(self, parent: Scope, statement: If, forward: Block) -> Scope:
-        scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, shared=parent.shared)
+        scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, parent.width)
+        scope.shared = parent.shared
         scope.statement = statement
         self.adopt(scope, forward)
         return scope
@@ -125,12 +128,17 @@ class Tape:
         with self.builder.region() as opening:
             position = (start or parent.position * (count or 0)) + loop.index if outer != 1 else loop.index
         most = self.ranges.of(loop.count)[1]
+        width = 1
         if outer is not None and 0 < most * outer < (_LARGEST_BOUND if count is None else 2**30):
             capacity: Value = constant(most * outer, INT)
+        elif outer is None and 0 < (count or 0) * parent.width < _LARGEST_BOUND:
+            capacity = parent.capacity
+            width = count * parent.width
         else:
             capacity = Capacity(INT, f"capacity.{len(self.capacities)}")
             self.capacities.append(capacity)
-        scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, recalled={loop.index: index})
+        scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, width)
+        scope.recalled[loop.index] = index
         scope.statement = loop
         scope.start = ZERO if outer == 1 else start
         scope.shared = parent.shared and start is None
@@ -162,7 +170,7 @@ class Tape:
 
     def require_room(self, scope: Scope) -> None:
         """Check a scope's position against its capacity, ahead of every store that uses it."""
-        while not scope.loop and scope.parent:
+        while scope.parent and scope.parent.capacity is scope.capacity:
             scope = scope.parent
         if scope.bounded or isinstance(scope.capacity, Constant):
             return
@@ -184,8 +192,9 @@ class Tape:
         self.require_room(scope)
         store, saving = self.save(buffer, scope)
         _insert_opening(scope, saving)
-        start = self.recall(scope.position) * store.width
-        self.builder.repeat(store.width, lambda index: self.builder.store(copy, index, ops.LOAD(store, start + index)))
+        size = store.width // scope.width
+        start = self.recall(scope.position) * size
+        self.builder.repeat(size, lambda index: self.builder.store(copy, index, ops.LOAD(store, start + index)))
 
     def save(self, buffer: Buffer, scope: Scope) -> tuple[Buffer, Block]:
         """A tape for a whole buffer at each position of a scope, and the statements that copy it there."""
@@ -267,7 +276,7 @@ class Tape:
         found = None
         loads = 1.0
         while scope.parent and scope.statement and not self.writes(scope.statement, buffer):
-            loads *= typical_trips(scope.loop, self.ranges) if scope.loop else 1
+            loads *= typical_trips(scope.loop, self.ranges, _MANY_TRIPS) if scope.loop else 1
             outer = scope.parent
             later = outer.forward[outer.forward.index(scope.statement) :] if not outer.parent else None
             if later and not any(self.writes(each, buffer) for each in later):

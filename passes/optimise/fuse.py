@@ -18,7 +18,7 @@ from .shrink import shrink_buffers
 from .simplify import tidy
 
 # Both keep the time to compile in proportion to the code.
-_MOST_PASSED = 400  # statements between two loops that are joined
+_MOST_PASSED = 2000  # statements between two loops that are joined
 _MOST_TRIED = 4  # earlier loops of the same length
 
 
@@ -40,6 +40,11 @@ def fuse_loops(function: Function, fused: list[Site | None] | None = None) -> Fu
     if fused is not None:
         fused += sites
     return tidy(promote_buffers(shrink_buffers(tidy(joined))))
+
+
+def join_loops(block: Block) -> None:
+    """Join the loops of a block in place."""
+    _fuse_block(block, Intervals(), [])
 
 
 def _kind(statement: Statement) -> object:
@@ -65,15 +70,17 @@ class _Placed:
 def _fuse_block(block: Block, ranges: Intervals, sites: list[Site | None], early: Container[Statement] = ()) -> None:
     if _has_pair(block):
         placed: list[_Placed] = []
+        kinds: set[object] = set()
         for statement in block:
             new = _Placed(statement, Effects.of(statement), None, {})
             if isinstance(statement, Loop) and (kind := _kind(statement)):
                 new.kind = kind, statement in early
                 new.footprints = footprints(statement, ranges)
-            if new.kind and _join_earlier(placed, new):
+            if new.kind and new.kind in kinds and _join_earlier(placed, new):
                 sites.append(statement.site)
             else:
                 placed.append(new)
+                kinds.add(new.kind)
         block[:] = [each.statement for each in placed]
     for statement in block:
         for inner in blocks_of(statement):

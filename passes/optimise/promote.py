@@ -35,6 +35,8 @@ def promote_buffers(function: Function) -> Function:
             size = instruction.result.static_size
             if size is not None and size <= LARGEST_PROMOTED:
                 chosen.add(instruction.result)
+        elif instruction.op is ops.ADD_OUTER:
+            chosen.difference_update(instruction.operands)
         elif instruction.op.signature.startswith("m") and literal(instruction.operands[1]) is None:
             chosen.discard(instruction.buffer)
     return _Promoter(chosen).run(function) if chosen else function

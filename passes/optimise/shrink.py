@@ -36,7 +36,7 @@ def shrink_buffers(function: Function) -> Function:
 
 
 def _uses(block: Block) -> Counter[Buffer]:
-    return Counter(each.buffer for each in instructions(block) if is_access(each))
+    return Counter(operand for each in instructions(block) for operand in each.operands if isinstance(operand, Buffer))
 
 
 class _Shrinker(Folder):

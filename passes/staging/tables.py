@@ -85,6 +85,7 @@ class _Survey:
         self.function = function
         self.summed = summed
         self.outputs = outputs
+        self.results = function.buffers(Space.OUTPUT, Space.SUM, Space.OWN)
         self.flow = Flow(function.body, control=True)
         self.changing = varying(function)
         self.ranges = Intervals()
@@ -111,13 +112,15 @@ class _Survey:
 
     def is_ready(self, node: Node) -> bool:
         """Whether set-up has it anyway."""
-        return (node.definition is None or node.definition in self.early) if isinstance(node, Value) else False
+        if not isinstance(node, Value) or node in self.results:
+            return False
+        return node.definition is None or node.definition in self.early
 
     def choose(self) -> list[_Table]:
         """Walk back from the results, and stop at each value that gets a table."""
         moved = shared_checks(self.function)[0]
         checks = (each for each in self.around if isinstance(each, Instruction) and each.fault and each not in moved)
-        pending: list[Node] = [*checks, *self.function.buffers(Space.OUTPUT, Space.SUM, Space.OWN)]
+        pending: list[Node] = [*checks, *self.results]
         seen = set(pending)
         tables: list[_Table] = []
         room = 1.0
@@ -206,7 +209,9 @@ def _cost(instruction: Instruction) -> int:
     on_reals = any(operand.type.is_real for operand in instruction.operands)
     if on_reals and instruction.result and not instruction.result.type.is_real:
         return max(op.cost, _REAL_DECISION_COST)
-    return op.cost if on_reals or op.cost > 2 else 0  # an index costs next to nothing
+    # An index costs next to nothing, unless it takes a true division.
+    is_dear = op.cost > 2 and not isinstance(instruction.operands[-1], Constant)
+    return op.cost if on_reals or is_dear else 0
 
 
 def _scalar_steps(value: Value) -> list[Instruction] | None:

@@ -47,7 +47,9 @@ def cpu_profile(options: KernelOptions) -> Profile:
     native = native_ops(options.strict, options.host)
     # Tangents pay only while they stay in registers, of which AVX2 has half as many as the others.
     most_cost = 1.5 if _vector_bits() == 256 else 2.5
-    return Profile(native, tangent_worth=most_cost, recompute_cost=2, draw_ring=True, store_budget=1 << 20)
+    # Each total takes four registers.
+    totals = 1 if options.strict or options.host else 3 if _vector_bits() == 256 else 6
+    return Profile(native, most_cost, recompute_cost=2, draw_ring=True, store_budget=1 << 20, block_totals=totals)
 
 
 def _runs_batches(function: Function) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,8 @@ from .nvrtc import INSTALL, assemble_cuda, compile_cuda
 # The IR says where to fuse, as for NVRTC.
 HIPRTC_OPTIONS = ("-std=c++17", "-ffp-contract=off")
 _USUAL_ARCHITECTURE = "90"  # for assembly, where there is no GPU to ask
+_USUAL_SHARED_BYTES = 48 << 10
+_MOST_SHARED_ATTRIBUTE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 
 class CupyTarget(GpuTarget):
@@ -37,9 +39,17 @@ class CupyTarget(GpuTarget):
         self.name = name
         self.vendor = vendor
         self.install = install
+        self.shared_bytes: dict[int, int] = {}  # by device
 
     def dialect(self, options: KernelOptions) -> Dialect:
-        return cuda_dialect(options.strict)
+        if options.device not in self.shared_bytes:
+            try:
+                self.require_device(options.device, fp64=False)
+                facts = import_driver("cupy", self.name, self.install).cuda.runtime.getDeviceProperties(options.device)
+            except DeviceError:
+                facts = {}
+            self.shared_bytes[options.device] = facts.get("sharedMemPerBlockOptin") or _USUAL_SHARED_BYTES
+        return cuda_dialect(options.strict, self.shared_bytes[options.device])
 
     def devices(self) -> list[Device]:
         runtime = import_driver("cupy", self.name, self.install).cuda.runtime
@@ -67,6 +77,14 @@ class CupyTarget(GpuTarget):
 
     def open(self, device: int) -> Driver:
         return _CupyDriver(import_driver("cupy", self.name, self.install), f"{self.name}:{device}", device)
+
+
+class _Program(NamedTuple):
+    run_paths: Any
+    add_tiles: Any
+    fixed: list[int]  # the addresses of the inputs in constant memory
+    shared_bytes: int
+    module: Any  # which must outlive its functions
 
 
 class _CupyDriver(Driver):
@@ -115,32 +133,39 @@ class _CupyDriver(Driver):
             module.load(compile_cuda(kernel.source, self.cupy.cuda.Device().compute_capability, strict))
         names = ("fixed_f64", "fixed_f32") if kernel.reads_fixed and not self.cupy.cuda.runtime.is_hip else ()
         fixed = [module.get_global_var(name) for name in names]
-        return module.get_function("run_paths"), module.get_function("add_tiles"), fixed, module
+        run_paths = module.get_function("run_paths")
+        if kernel.shared_bytes and not self.cupy.cuda.runtime.is_hip:
+            self.cupy.cuda.driver.funcSetAttribute(run_paths.ptr, _MOST_SHARED_ATTRIBUTE, kernel.shared_bytes)
+        return _Program(run_paths, module.get_function("add_tiles"), fixed, kernel.shared_bytes, module)
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         cuda = self.cupy.cuda
-        for address, size, inputs in zip(program[2], (8, 4), buffers):
+        for address, size, inputs in zip(program.fixed, (8, 4), buffers):
             count = min(inputs.nbytes, size * FIXED_INPUTS)
             kind = cuda.runtime.memcpyDeviceToDevice
             cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
-        program[0]((groups,), (THREADS,), (*buffers, *scalars.words))
+        program.run_paths((groups,), (THREADS,), (*buffers, *scalars.words), shared_mem=program.shared_bytes)
 
     def most_groups(self, program: Any, group_bytes: int) -> int:
         """A work-group here runs many tiles, so those that fit on the device at once are enough."""
         if not group_bytes:
             return super().most_groups(program, group_bytes)
-        resident: int = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(program[0].ptr, THREADS, 0)
+        resident: int = self.cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            program.run_paths.ptr, THREADS, program.shared_bytes
+        )
         return resident * self.processors
 
     def add_rows(self, program: Any, rows: Any, tiles: int, sums: Any, wide: Type, layers: range) -> None:
         slots = sums.shape[1]
-        program[1]((slots,), (BATCHES,), (rows, sums, *map(np.uint32, (tiles, slots, layers.start, layers.step))))
+        program.add_tiles(
+            (slots,), (BATCHES,), (rows, sums, *map(np.uint32, (tiles, slots, layers.start, layers.step)))
+        )
 
     def array_of_zeros(self, shape: tuple[int, ...]) -> Any:
         return self.cupy.zeros(shape)
 
-    def to_host(self, array: Any) -> Floats:
-        return self.cupy.asnumpy(array)  # type: ignore[no-any-return]
+    def to_host(self, array: Any, into: Floats) -> None:
+        array.get(out=into)
 
 
 CUDA = CupyTarget("cuda", "NVIDIA", INSTALL)

@@ -117,8 +117,8 @@ class Driver(ABC):
         """An array for `add_rows`. It lies on the device if NumPy's functions can work there."""
         return np.zeros(shape)
 
-    def to_host(self, array: Any) -> Floats:
-        return np.asarray(array)
+    def to_host(self, array: Any, into: Floats) -> None:
+        into[:] = array
 
     def buffer(self, size: int) -> DeviceBuffer:
         if size > self.largest_buffer:

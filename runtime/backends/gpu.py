@@ -64,6 +64,8 @@ class GpuTarget(Target):
             draw_ring=False,
             store_budget=1 << 18,
             slow_memory=True,
+            block_totals=1 if options.strict else 128 // options.real.size,
+            warp_sums=self.full_featured and not options.strict,
             fp64=fp64,
             keeps_outputs=True,
         )

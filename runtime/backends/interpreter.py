@@ -41,7 +41,7 @@ class Reference(Target):
     def profile(self, options: KernelOptions) -> Profile:
         profile = cpu_profile(options)
         everything = frozenset((name, type) for name in OPS for type in Type)
-        return profile if options.strict else replace(profile, native=everything, expand_draws=False)
+        return profile if options.strict else replace(profile, native=everything, expand_draws=False, block_totals=1)
 
     def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
         scratch = [(buffer, buffer.type.size) for buffer in local_buffers(function.body)]

@@ -93,7 +93,7 @@ class Runner:
             layers = max(1, int(layers * _LAUNCH_SECONDS / (time.perf_counter() - started)))
         if launch.sums.size:
             with np.errstate(all="ignore"):
-                launch.sums[:] = driver.to_host(sums).sum(axis=0)
+                driver.to_host(sums.sum(axis=0), launch.sums)
         if own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
 

@@ -121,6 +121,9 @@ class Build:
             total += extent.size(self.capacities) * element_bytes
         return total
 
+    def empty_tapes(self) -> None:
+        self.capacities = dict.fromkeys(self.capacities, _FIRST_CAPACITY)
+
     def grow(self, check: Instruction, capacities: Arguments) -> None:
         """Double the tape that a path has filled, in a launch that had these `capacities`."""
         assert check.fault

@@ -90,6 +90,7 @@ def describe_kernel(kernel: Kernel) -> Json:
         "atomics": kernel.atomics,
         "reads_fixed": kernel.reads_fixed,
         "has_loops": kernel.has_loops,
+        "shared_bytes": kernel.shared_bytes,
     }
 
 
@@ -106,6 +107,7 @@ def kernel_from(described: Json, signature: Function, layout: Layout) -> Kernel:
         described["atomics"],
         described["reads_fixed"],
         has_loops=described["has_loops"],
+        shared_bytes=described["shared_bytes"],
     )
 
 

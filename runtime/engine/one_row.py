@@ -87,7 +87,7 @@ class OneRowLauncher(Launcher):
                     launch.report(launch.begin)
                     execute(launch)
                 else:
-                    execute(Launch(inputs, launch.sums, launch.outputs, paths=BATCHES, threads=1))
+                    execute(Launch(inputs, launch.sums, launch.outputs, paths=BATCHES, threads=request.threads))
         except PathFailed as error:
             raise CheckFailure(row, error, part.each, build, arguments, launch) from None
         finally:

@@ -90,6 +90,7 @@ class _RetryLoop:
         self.is_reviewed = request.reviewed and not program.recipe.sampling
         self.launched: list[int] = []  # since the last review
         self.unjudged: list[int] = []  # since the monitors last saw them
+        self.emptied: set[Build] = set()
         together = False
         if request.together:
             build, table = self.sized_build(self.table())
@@ -136,7 +137,10 @@ class _RetryLoop:
             self.build = self.launcher.adapt(single, sized)
             if self.build.tape_bytes() <= self.build.profile.store_budget or not self.build.outline.can_checkpoint:
                 return sized
-            self.checkpoints += 1
+            # Earlier calls may have grown its tapes, and they must not decide which kernel this one gets.
+            self.checkpoints += self.build in self.emptied
+            self.emptied.add(self.build)
+            self.build.empty_tapes()
 
     def keep(self, rows: Rows, sums: Sums) -> None:
         count = self.request.table.rows

@@ -19,6 +19,11 @@ from .request import Rows
 _ROUNDING = 1e-6  # a smaller error, relative to its Greek, may be nothing but rounding
 _FLAT = 1e-12  # of a value. With a smaller error, it may be the same on every path.
 _FEW_SLOTS = 64
+_SLOTS_AT_ONCE = 256  # whose deviations stay in the cache, and need no fresh memory
+
+
+def _pieces(start: int, stop: int) -> list[slice]:
+    return [slice(first, min(first + _SLOTS_AT_ONCE, stop)) for first in range(start, max(stop, 1), _SLOTS_AT_ONCE)]
 
 
 @lru_cache(maxsize=16)
@@ -90,7 +95,9 @@ class Sums:
     @np.errstate(all="ignore")
     def errors(self) -> Floats:
         """The standard error of each slot's mean, from how the batches differ."""
-        errors: Floats = np.sqrt(np.vecdot(self.deviations(), batch_sizes(self.paths, self.first_batch)[1]))
+        weights = batch_sizes(self.paths, self.first_batch)[1]
+        variances = [np.vecdot(self.deviations(piece), weights) for piece in _pieces(0, self.means.shape[1])]
+        errors: Floats = np.sqrt(variances[0] if len(variances) == 1 else np.concatenate(variances, axis=1))
         return errors
 
     @np.errstate(all="ignore")
@@ -101,8 +108,14 @@ class Sums:
         """
         if self.batches is None:
             return self.summarised_carriers[name]
-        squares = self.deviations(self.slots.sums[name]).reshape(len(self.means), self.slots.outputs, -1, BATCHES)
-        shares = squares.sum(axis=2) * batch_sizes(self.paths, self.first_batch)[1]
+        span = self.slots.sums[name]
+        size = (span.stop - span.start) // self.slots.outputs
+        if size < _SLOTS_AT_ONCE // 8:
+            squares = self.deviations(span).reshape(len(self.means), self.slots.outputs, -1, BATCHES).sum(axis=2)
+        else:
+            by_output = (_pieces(start, start + size) for start in range(span.start, span.stop, size))
+            squares = np.stack([sum(self.deviations(piece).sum(axis=1) for piece in each) for each in by_output], 1)
+        shares = squares * batch_sizes(self.paths, self.first_batch)[1]
         carriers: Floats = 1 / np.square(shares / shares.sum(axis=2, keepdims=True)).sum(axis=2)
         return carriers
 

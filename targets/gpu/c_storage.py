@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Container
 
+from ...ir import ops
+from ...ir.dataflow import varying
 from ...ir.nodes import (
     BOOL,
     F64,
@@ -12,11 +16,15 @@ from ...ir.nodes import (
     Buffer,
     Constant,
     Function,
+    Instruction,
+    Loop,
     Role,
     Space,
     Type,
     Value,
+    instructions,
     local_buffers,
+    walk,
 )
 from ..layout import Layout
 from .dialect import Dialect
@@ -25,6 +33,7 @@ from .dialect import Dialect
 _PRIVATE_BYTES = 1024
 FEW_VALUES = 32  # so many fit in a thread's registers with ease
 FIXED_INPUTS = 1024  # the first ones, which a CUDA kernel with more than a few reads from constant memory
+_FEWEST_CACHED_LOADS = 8
 _PRIVATE_SUMS = {True: 4096, False: 256}  # by whether the others need atomics, whose order is not fixed
 
 
@@ -34,6 +43,39 @@ def scalar_count(function: Function) -> int:
 
 def _size_of(parameter: Value) -> float:
     return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
+
+
+def _summed_by_warp(function: Function, changing: Container[object]) -> set[Buffer]:
+    """The Greeks by arrays that no thread should keep: they are large, or a warp can add up its terms first."""
+    adds = [each for each in instructions(function.body) if each.op in ops.WRITES and each.buffer.is_spread]
+    small = {
+        each.buffer for each in adds if each.operands[1] in changing and _size_of(each.buffer) <= _PRIVATE_SUMS[False]
+    }
+    return {each.buffer for each in adds} - small
+
+
+def _worth_caching(
+    function: Function, changing: Container[object], real: Type, room: int
+) -> tuple[dict[Buffer, int], int]:
+    """Places in shared memory for the matrices of blocked products, and their bytes in all.
+
+    From there a warp reads them twice as fast, and no path's arrays push them out.
+    """
+    loads = Counter(
+        each.buffer
+        for loop in walk(function.body)
+        if isinstance(loop, Loop)
+        for each in loop.body
+        if isinstance(each, Instruction) and each.op is ops.LOAD and each.buffer.space is Space.INPUT
+        if each.result and each.result.type is real and each.operands[1] not in changing
+    )
+    offsets: dict[Buffer, int] = {}
+    end = 0
+    for buffer, count in loads.most_common():
+        if count >= _FEWEST_CACHED_LOADS and (end + _size_of(buffer)) * real.size <= room:
+            offsets[buffer] = end
+            end += -(-(buffer.static_size or 0) // 4) * 4
+    return offsets, end * real.size
 
 
 class Storage:
@@ -60,6 +102,9 @@ class Storage:
         self.close_sums: list[str] = []  # after it
         self.lines: list[str] = []  # for each path
         self.is_crowded = atomics and scalar_count(function) > FEW_VALUES
+        self.varying = varying(function)
+        self.cached, self.cached_bytes = _worth_caching(function, self.varying, real, dialect.cache_bytes * atomics)
+        self.by_warp = _summed_by_warp(function, self.varying) if atomics else set()
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)
@@ -115,9 +160,17 @@ class Storage:
             return
         offset = self.input(place.position, INT) if place.indirect else place.position
         size = _size_of(parameter)
-        if parameter.space is not Space.SUM or size + sum(map(_size_of, self.private)) > _PRIVATE_SUMS[self.atomics]:
+        if (
+            parameter.space is not Space.SUM
+            or parameter in self.by_warp
+            or size + sum(map(_size_of, self.private)) > _PRIVATE_SUMS[self.atomics]
+        ):
             self.scatters |= {parameter} if parameter.space is Space.SUM else set()
             self.prologue.append(self.declaration(constant, INT, name, offset))
+            if parameter in self.cached:
+                self.prologue.append(
+                    f"CACHE({name}_cached, {self.cached[parameter]}, {size}, {self.input(f'{name} + i', self.real)});"
+                )
             return
         self.declare_memory(parameter, self.sums, self.dialect.sum_array, private=True)
         each = f"for ({self.declaration(self.dialect.variable, INT, 'i', 0)} i < {size}; i++)"

@@ -33,13 +33,18 @@ _FAST: Spellings = {
     ("max", F32): "mostf({0}, {1})",
     ("exp", F32): "__expf({0})",
     ("log", F32): "__logf({0})",
+    ("tanh", F32): "tanhf({0})",
     ("sigmoid", F32): "__fdividef(1.0f, 1.0f + __expf(-{0}))",
     ("draw_radius", F32): "draw_radiusf({0})",
     ("draw_cosine", F32): "__cosf(draw_anglef({0}))",
     ("draw_sine", F32): "__sinf(draw_anglef({0}))",
 }
+_OWN_SHARED_BYTES = 37 << 10  # the most that warp.cuh declares
+_MOST_CACHE_BYTES = 42 << 10  # with more, too few work-groups fit on a processor
 _TYPES = {BOOL: "bool", INT: "int", WORD: "unsigned", F32: "float", F64: "double"}
 
 
-def cuda_dialect(strict: bool) -> Dialect:
-    return Dialect("kernel.cuh", _TYPES, _EXACT if strict else _FAST)
+def cuda_dialect(strict: bool, shared_bytes: int = 0) -> Dialect:
+    """`shared_bytes` is the most shared memory that the device gives a work-group."""
+    cache_bytes = min(max(shared_bytes - _OWN_SHARED_BYTES, 0), _MOST_CACHE_BYTES)
+    return Dialect("kernel.cuh", _TYPES, _EXACT if strict else _FAST, cache_bytes=cache_bytes)

@@ -48,6 +48,7 @@ class Dialect:
     scratch_load: str = "SCRATCH({type}, {name}, {index})"
     scratch_store: str = "SCRATCH({type}, {name}, {index}) = {value};"
     fail: str = "FAIL({number});"
+    cache_bytes: int = 0  # of shared memory, for inputs
 
     def native_ops(self, fp64: bool) -> frozenset[tuple[str, Type]]:
         return frozenset(key for key in self.spellings if isinstance(key, tuple) and (fp64 or key[1] is not F64))

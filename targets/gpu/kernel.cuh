@@ -67,51 +67,7 @@ DEVICE float draw_radiusf(float word) { return sqrtf(fabsf(1.38629436f * __log2f
 DEVICE float draw_anglef(float word) { return word * (6.28318531f * 0x1p-32f); }
 
 #if ATOMICS
-// Adds up each staged slot over the threads, in a fixed order.
-static __device__ __noinline__ void add_staged(
-    wide *staged, const int *staged_slots, int count, IN_GLOBAL wide *row) {
-  const int helpers = THREADS / STAGED;
-  const int which = threadIdx.x / helpers, part = threadIdx.x % helpers;
-  wide *numbers = staged + which * THREADS;
-  __syncthreads();
-  if (which < count)
-    for (int i = 1; i < STAGED; i++) numbers[part] += numbers[part + i * helpers];
-  __syncthreads();
-  if (which < count && part == 0) {
-    wide total = 0;
-    for (int i = 0; i < helpers; i++) total += numbers[i];
-    row[staged_slots[which]] = total;
-  }
-  __syncthreads();
-}
-
-#define STAGE(slot, value) \
-  staged[staged_count * THREADS + threadIdx.x] = value; \
-  if (threadIdx.x == 0) staged_slots[staged_count] = slot; \
-  if (++staged_count == STAGED) { add_staged(staged, staged_slots, STAGED, row); staged_count = 0; }
-// Shared memory has no atomic sum of reals, and a loop of compare-and-swap there is slower than this.
-#ifdef __CUDA_ARCH__
-// A predicate, since a branch would keep the trips of an unrolled loop from overlapping.
-#define SCATTER(slot, value) \
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p red.global.add.f64 [%0], %1;}" \
-               :: "l"(row + (slot)), "d"((wide)value), "r"((unsigned)(value != 0)))
-#else
-#define SCATTER(slot, value) if (value != 0) atomicAdd(row + (slot), (wide)value)
-#endif
-
-// Atomic sums to one slot wait for each other, so a warp whose threads all have the same slot adds its terms first.
-DEVICE real merged(int slot, real term) {
-#if __CUDA_ARCH__ >= 700
-  int same = 0;
-  if (__activemask() == ~0u) __match_all_sync(~0u, slot, &same);
-  if (same) {
-    for (int step = 16; step; step /= 2) term += __shfl_xor_sync(~0u, term, step);
-    if (threadIdx.x % 32) return 0;
-  }
-#endif
-  return term;
-}
-#define SCATTER_TOGETHER(slot, value) { const real term = merged(slot, value); SCATTER(slot, term); }
+$warp
 #define SUM_BYTES 0
 
 #ifdef __CUDA_ARCH__
@@ -152,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(THREADS$residents) run_paths(
     unsigned end, unsigned rounds, unsigned tiles, unsigned slots, unsigned first_tile,
     $keys) {
 #if ATOMICS
-  __shared__ wide staged[STAGED * THREADS];
+  wide *const staged = common.staged;
   __shared__ int staged_slots[STAGED];
 #endif
   const u64 all_threads = (u64)gridDim.x * THREADS, thread = (u64)blockIdx.x * THREADS + threadIdx.x;
@@ -180,6 +136,9 @@ $lines
       finished++;
     }
   abandoned:;
+#if ATOMICS
+    __syncthreads();
+#endif
 $close_sums
 #if ATOMICS
     add_staged(staged, staged_slots, staged_count, row);

@@ -7,7 +7,7 @@ import re
 from ...errors import DeviceError
 
 _TOKEN = re.compile(r'//.*|#define IN_GLOBAL|extern "C"|long long|\w+\.x\b|(__launch_bounds__)\([\w, ]+\)|[\w.]+')
-_MATHS = ("sqrt", "floor", "rint", "fabs", "copysign", "fmod", "fma")
+_MATHS = ("sqrt", "floor", "rint", "fabs", "copysign", "fmod", "fma", "tanh")
 _APPROXIMATE = ("exp", "log", "log2", "sin", "cos")
 _NAMES = {
     "#define IN_GLOBAL": "#define IN_GLOBAL __global",
@@ -20,8 +20,10 @@ _NAMES = {
     "__restrict__": "restrict",
     "__launch_bounds__": "__attribute__((reqd_work_group_size(THREADS, 1, 1)))",
     # These are in code for atomic sums of reals, which OpenCL lacks.
-    **{name: f"unused{name}" for name in ("__syncthreads", "__shared__", "__CUDA_ARCH__", "__activemask")},
-    **{name: f"unused{name}" for name in ("__match_all_sync", "__shfl_xor_sync", "__constant__", "__ldcs", "__stcs")},
+    **{
+        name: f"unused{name}"
+        for name in ("__syncthreads", "__shared__", "__CUDA_ARCH__", "__constant__", "__ldcs", "__stcs")
+    },
     "threadIdx.x": "((unsigned)get_local_id(0))",
     "blockIdx.x": "((unsigned)get_group_id(0))",
     "gridDim.x": "((unsigned)get_num_groups(0))",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...ir import ops
 from ...ir.nodes import F64, INT, Buffer, Function, Instruction, Space, Value, local_buffers
-from ..layout import Layout, arena_of
+from ..layout import Layout, arena_of, split_constant
 from .values import Mask, Registers, Values
 
 _ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%outputs"}
@@ -61,9 +61,11 @@ class Memory:
 
     def scalar_address(self, buffer: Buffer, index: Value) -> str:
         unit = f"[{self.values.width} x {self.element(buffer)}]" if self.has_lanes(buffer) else self.element(buffer)
-        return self.assign(
-            f"getelementptr {unit}, ptr {self.addresses[buffer]}, i64 {self.widen(self.values.one(index))}"
+        base, offset = split_constant(index)  # apart, so that the constant goes into the instruction
+        start = self.assign(
+            f"getelementptr {unit}, ptr {self.addresses[buffer]}, i64 {self.widen(self.values.one(base))}"
         )
+        return self.assign(f"getelementptr {unit}, ptr {start}, i64 {offset}") if offset else start
 
     def places(self, buffer: Buffer, index: Value, mask: Mask) -> tuple[Registers, bool]:
         """For each register its address, or a vector of addresses if the lanes are scattered."""

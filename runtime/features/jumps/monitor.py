@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -134,7 +133,7 @@ class JumpMonitor(Monitor):
             self.find_unlike = partial(find_unlike, self.surveyor)
         else:  # the host is idle while a GPU works, so this adds nothing to the run's seconds
             pool = ThreadPoolExecutor(1, "nablajit")
-            self.find_unlike = pool.submit(find_unlike, copy(self.surveyor)).result
+            self.find_unlike = pool.submit(find_unlike, self.surveyor.in_background()).result
             pool.shutdown(wait=False)
         return True
 
