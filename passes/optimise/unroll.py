@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...ir import ops
+from ...ir.dataflow import Node, varying
 from ...ir.nodes import (
     INT,
     TRUE,
@@ -15,6 +16,7 @@ from ...ir.nodes import (
     constant,
     instructions,
     literal,
+    operands_of,
     results_of,
     walk,
 )
@@ -32,7 +34,20 @@ MOST_WORK = 1000
 def unroll_array_loops(function: Function) -> Function:
     """Returns `function` itself if it has no such loop."""
     chosen = {loop for loop in walk(function.body) if isinstance(loop, Loop) and _is_worthwhile(loop)}
+    if any(_large_arrays(loop) for loop in chosen):
+        # Work that no draw affects runs once, so more code for it would only take longer to compile.
+        changing = varying(function)
+        chosen = {loop for loop in chosen if not _large_arrays(loop) or _varies(loop, changing)}
     return _Unroller(chosen).run(function) if chosen else function
+
+
+def _large_arrays(loop: Loop) -> bool:
+    buffers = (each.buffer for each in instructions(loop.body) if is_access(each) and each.buffer.space is Space.LOCAL)
+    return any((buffer.static_size or 0) > MOST_TRIPS for buffer in buffers)
+
+
+def _varies(loop: Loop, changing: set[Node]) -> bool:
+    return any(not changing.isdisjoint(operands_of(each)) for each in walk([loop]))
 
 
 def _is_short(loop: Loop) -> bool:

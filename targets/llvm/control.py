@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from itertools import islice
 
 from ...ir import ops
 from ...ir.dataflow import varying
@@ -10,6 +11,13 @@ from ...ir.nodes import BOOL, INT, Block, Carried, Function, If, Loop, Type, Val
 from ...ir.site import Marks, Site
 from .text import Packing
 from .values import Mask, Registers, Values, Vectors
+
+_LARGE_LOOP = 150  # statements
+
+
+def _is_large(loop: Loop) -> bool:
+    """LLVM would spend seconds on the ways to step the addresses of such a loop, and gain next to nothing."""
+    return next(islice(walk(loop.body), _LARGE_LOOP, None), None) is not None
 
 
 class Control(Values, ABC):
@@ -114,7 +122,7 @@ class Control(Values, ABC):
             return names, following
 
         index, next_index = carry(self.scalar, INT, [start])
-        self.define(loop.index, index)
+        self.define(loop.index, [self.hidden(index[0])] if _is_large(loop) else index)
         active = mask
         still_running = None
         if stops_apart:

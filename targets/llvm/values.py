@@ -105,6 +105,10 @@ class Values(Writer):
         )
         return [self.assign(f"extractvalue {both} {tied}, {position}") for position in range(count)]
 
+    def hidden(self, number: str) -> str:
+        """The same scalar integer, of which LLVM knows nothing."""
+        return self.assign(f'call i32 asm "", "=r,0"(i32 {number}) readnone nounwind')
+
     def narrow(self, mask: Mask, condition: Registers) -> Registers:
         if mask is None:
             return condition
