@@ -1,11 +1,13 @@
 """The errors and warnings that nablajit raises."""
 
+import gc
 import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 TOO_DEEP = "nests its calls, branches, expressions or containers too deeply for Python's recursion limit"
 
 
@@ -54,6 +56,10 @@ def compiling() -> Iterator[None]:
 
     Such a step refuses a payoff with a `NablaError`, so any other exception is its own fault.
     """
+    # The passes make many small objects, and Python's collector would spend a third of their time on looking at them.
+    usual = gc.get_threshold()
+    if 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
     except RecursionError:
@@ -62,6 +68,9 @@ def compiling() -> Iterator[None]:
         raise
     except Exception as error:
         raise InternalError(f"the compiler raised {error!r}") from error
+    finally:
+        if 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+            gc.set_threshold(*usual)
 
 
 def drop_own_frames(error: BaseException) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+from ..lazy import lazy
 from . import ops
 from .nodes import Block, Constant, Function, If, Instruction, Space, Statement, Value, instructions
 from .op import Op
@@ -24,9 +25,16 @@ class Flow:
     def __init__(self, block: Block, control: bool, follows: Callable[[Instruction, int], bool] | None = None) -> None:
         self.control = control
         self.follows = follows
-        self.users: defaultdict[Node, list[Node]] = defaultdict(list)
         self.sources: defaultdict[Node, list[Node]] = defaultdict(list)
         self._add_block(block, ())
+
+    @lazy
+    def users(self) -> defaultdict[Node, list[Node]]:
+        users: defaultdict[Node, list[Node]] = defaultdict(list)
+        for target, sources in self.sources.items():
+            for source in sources:
+                users[source].append(target)
+        return users
 
     def downstream(self, start: Iterable[Node]) -> set[Node]:
         return _reach(start, self.users)
@@ -35,10 +43,7 @@ class Flow:
         return _reach(start, self.sources)
 
     def _connect(self, target: Node, *sources: Node) -> None:
-        for source in sources:
-            if not isinstance(source, Constant):
-                self.users[source].append(target)
-                self.sources[target].append(source)
+        self.sources[target] += [source for source in sources if not isinstance(source, Constant)]
 
     def _add_block(self, block: Block, guard: tuple[Node, ...]) -> None:
         for statement in block:

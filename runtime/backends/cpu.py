@@ -32,6 +32,7 @@ _STOP_SECONDS = 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _SCRATCH_BYTES = 1 << 32  # of all threads together
 _MOST_THREADS = 1024
+_MOST_OPTIMISED_PARAMETERS = 500  # of host code. LLVM's time to find them all registers goes as their square.
 _NEXT_TASK, _STOP = 10, 11  # fields of the launch in kernel.ll
 
 # Of some threads: the position and the check of the lowest path that has failed, if any, and their seconds.
@@ -91,7 +92,8 @@ class CpuJit(Target):
         return Assembly(text, "gas", len(registers), sum(map(int, slots.values())))
 
     def load(self, kernel: Kernel, options: KernelOptions, device: int) -> Executable:
-        return _Runner(kernel, NativeFunction(kernel.source, 1 if options.host else 2))
+        is_sprawling = len(kernel.function.parameters) > _MOST_OPTIMISED_PARAMETERS
+        return _Runner(kernel, NativeFunction(kernel.source, 2 if not options.host else 0 if is_sprawling else 1))
 
 
 @cache

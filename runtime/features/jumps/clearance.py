@@ -107,10 +107,13 @@ class Clearance:
         else:
             with np.errstate(all="ignore"):  # a level that is switched off may be as large as a number can be
                 self.fit_paths(boundary, survey, closest[tested], nearest)
+        same = survey.variable[:, nearest] == variables
+        others = survey.closest[:, nearest]
+        touches = (same | (abs(others) == abs(distances))).any(axis=1).tolist()
         for other, neighbour in enumerate(boundaries):
             if other != number and is_obstacle(neighbour):
-                same = survey.variable[other, nearest] == variables
-                self.meet(other, distances, survey.closest[other, nearest], same, boundary.fixed and neighbour.fixed)
+                if touches[other]:
+                    self.meet(other, distances, others[other], same[other], boundary.fixed and neighbour.fixed)
                 if neighbour.site == boundary.site and neighbour.kind is Kind.JUMP and not survey.relative[number]:
                     self.fit_moves(survey.variable[other, nearest] - variables)  # as a short loop's other dates are
 
