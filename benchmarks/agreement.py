@@ -17,6 +17,7 @@ def disagreements(estimate: Estimate, reference: Estimate, precision: str) -> li
         # A peer gives no error, but its paths are spread as the reference's are.
         own_error = estimate.errors.get(name, error * math.sqrt(reference.paths / estimate.paths))
         allowed = MOST_ERRORS * math.hypot(error, own_error) + ROUNDING[precision] * abs(expected)
+        allowed += estimate.biases.get(name, 0)
         if not abs(mean - expected) <= allowed < math.inf:
             label = name if name == "price" else f"d/d {name}"
             found.append(f"{label} is {mean:.6g} over {estimate.paths:,} paths, not {expected:.6g} +- {allowed:.2g}")

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 import matplotlib
+from catalogue import DESK, MAIN_TARGETS, SMALL
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from report import MAIN_TARGETS, SIDES, number
+from report import SIDES, number
 from results import Results
 from variant import REALS
-from workloads import CASES
 
 BY_HAND = {"cpu": "numba", "gpu": "by-hand"}
 COLOURS = {"nablajit": "#0b62c4", "by hand (numba, CUDA)": "#4d5560", "Dr.Jit": "#e69f00", "JAX": "#a9c7b4"}
@@ -29,7 +29,7 @@ def title(results: Results, side: str) -> str:
 
 def draw(results: Results, file: Path) -> None:
     groups = {
-        (side, precision): {workload: bars(results, side, workload, precision) for workload in CASES}
+        (side, precision): {workload: bars(results, side, workload, precision) for workload in (*SMALL, *DESK)}
         for side in SIDES
         for precision in REALS
     }
@@ -37,7 +37,7 @@ def draw(results: Results, file: Path) -> None:
     if not panels:
         return
     tops, bottom = {}, 0
-    for workload in CASES:
+    for workload in (*SMALL, *DESK):
         if most := max(len(rows[workload]) for rows in panels.values()):
             tops[workload], bottom = bottom, bottom + most + 1
     with matplotlib.rc_context(STYLE):

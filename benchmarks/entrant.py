@@ -28,6 +28,8 @@ class Entry:
 
     def trial_rates(self) -> dict[str, float]:
         sizes, rates = {}, {}
+        if len(self.runs) == 1 and self.case.device not in ("cpu", "gpu"):
+            return dict.fromkeys(self.runs, 1)  # nablajit has no choice to make
         for name, run in self.runs.items():
             try:
                 run(1024)
@@ -46,9 +48,10 @@ class Entry:
             return facts | {"failure": "; ".join(self.left_out.values())}
         name = max(rates, key=rates.get)
         self.fastest = self.runs[name]
-        estimate = sized(self.fastest, seconds)[0]
+        # A call with many Greeks has costs that do not grow with its paths.
+        estimate = sized(self.fastest, max(seconds, min(5 * timed(self.fastest, 1024)[1], 4 * seconds)))[0]
         self.paths = estimate.paths
-        if estimate.paths < FEWEST_CHECKED_PATHS:
+        if estimate.paths < FEWEST_CHECKED_PATHS and not estimate.errors:
             estimate = self.fastest(FEWEST_CHECKED_PATHS)
         facts |= {"variant": name, "trial_rates": rates, "compile_seconds": self.compile_seconds[name]}
         return facts | {"estimate": asdict(estimate), "paths": self.paths}

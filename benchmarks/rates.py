@@ -8,12 +8,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
 from agreement import disagreements
+from catalogue import SMALL, module_for, precisions_for
 from contenders import Contender
 from machine import separate_cores
 from variant import Estimate
 from worker import Worker, WorkerError
 
 SECONDS = 0.1  # of one timed call
+DESK_SECONDS = 0.25
 ROUNDS = {"cpu": 7, "gpu": 3}
 COMPILE_BUDGET = {"cpu": 120, "gpu": 60}
 COMPILE_GRACE = {"cpu": 180, "gpu": 60}  # for the variants that began within the budget
@@ -42,11 +44,18 @@ class Lane:
             self.worker = contender.start(self.core)
             # More threads than this would outnumber the cores, and stretch the reported times.
             threads = 2 if (side, contender.name) == ("gpu", "jax") else 1
-            task = contender.module, self.workload, self.precisions, contender.device, threads, COMPILE_BUDGET[side]
+            task = (
+                module_for(contender, self.workload),
+                self.workload,
+                self.precisions,
+                contender.device,
+                threads,
+                COMPILE_BUDGET[side],
+            )
             self.call("compile_variants", *task, limit=COMPILE_BUDGET[side] + COMPILE_GRACE[side])
 
     def check(self, reference: Estimate) -> None:
-        self.cases = self.call("choose", SECONDS, limit=120)
+        self.cases = self.call("choose", SECONDS if self.workload in SMALL else DESK_SECONDS, limit=120)
         for case in self.cases:
             if "failure" in case:
                 continue
@@ -93,14 +102,18 @@ def on_cpu(contenders: list[Contender], references: dict[str, Estimate], precisi
     def pinned_race(workload: str, precision: str) -> list[dict]:
         core = free.get()
         try:
-            lanes = [Lane(contender, workload, [precision], core) for contender in contenders]
+            lanes = [Lane(each, workload, [precision], core) for each in contenders if module_for(each, workload)]
             return race(lanes, references[workload], ROUNDS["cpu"])
         finally:
             free.put(core)
 
     pool = ThreadPoolExecutor(free.qsize())
     try:
-        races = [pool.submit(pinned_race, workload, precision) for workload in references for precision in precisions]
+        races = [
+            pool.submit(pinned_race, workload, precision)
+            for workload in references
+            for precision in precisions_for("cpu", workload, precisions)
+        ]
         yield from (finished.result() for finished in as_completed(races))
     finally:
         pool.shutdown(cancel_futures=True)
@@ -108,7 +121,11 @@ def on_cpu(contenders: list[Contender], references: dict[str, Estimate], precisi
 
 def on_gpu(contenders: list[Contender], references: dict[str, Estimate], precisions: list[str]) -> Iterator[list[dict]]:
     """JAX compiles every workload first, side by side. Then one race at a time has the GPU, and frees its memory."""
-    races = {workload: [Lane(each, workload, precisions) for each in contenders] for workload in references}
+    races = {
+        workload: [Lane(each, workload, chosen) for each in contenders if module_for(each, workload)]
+        for workload in references
+        if (chosen := precisions_for("gpu", workload, precisions))
+    }
     with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
         list(
             pool.map(Lane.compile, [lane for lanes in races.values() for lane in lanes if lane.contender.name == "jax"])

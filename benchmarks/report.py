@@ -1,18 +1,21 @@
 """The Markdown report."""
 
 from aims import Aim, aims
+from catalogue import MAIN_TARGETS, WORKLOADS
 from contenders import PEER_NAMES
 from results import Results, label
 from variant import REALS
-from workloads import CASES
 
 SIDES = {"cpu": "One CPU core", "gpu": "GPU"}
-MAIN_TARGETS = {"cpu": "cpu-jit", "gpu": "cuda"}
 METHOD = """Rates are million paths a second, random numbers included: the best of several warm calls of about 0.1 s,
 taken in turn with the peers'. nablajit runs with its default options, and each peer in the fastest of its variants.
 Before it is timed, each must agree with `cpu-jit` in fp64 on the price and the Greeks, within five standard errors. (Of
-the hand-written CUDA's Greeks, only delta is checked.) In fp64, JAX, Dr.Jit and numba draw from 64 random bits, and
-nablajit and the hand-written CUDA from 32, which costs JAX and Dr.Jit up to half their speed."""
+the hand-written CUDA's Greeks, only one is checked.) In fp64, JAX, Dr.Jit and numba draw from 64 random bits, and
+nablajit and the hand-written CUDA from 32, which costs JAX and Dr.Jit up to half their speed.
+
+The first seven workloads are small. Those from phoenix on are of a desk's size, and run in fp64 on the CPU and in
+fp32 on the GPU, in calls of 0.25 to 1 s. There JAX smooths the jumps of phoenix and tranche, which is less work, so
+its price may be 0.5% out and its Greeks 20%. Its matrix products are in full fp32, as nablajit's are."""
 
 
 def number(value: float | None) -> str:
@@ -33,7 +36,7 @@ def bullets(title: str, lines: list[str]) -> list[str]:
 def by_contender(results: Results, side: str, cell) -> str:
     """A table of `cell(contender, workload, precision)`, without its empty rows."""
     names = sorted(results.contenders(side), key=lambda name: name in PEER_NAMES)
-    cases = [(workload, precision) for workload in CASES for precision in REALS]
+    cases = [(workload, precision) for workload in WORKLOADS for precision in REALS]
     rows = [[*case, *(cell(name, *case) for name in names)] for case in cases]
     head = ["workload", "precision", *(PEER_NAMES.get(name, f"`{name}`") for name in names)]
     return table(head, [row for row in rows if any(row[2:])])

@@ -6,16 +6,17 @@ Each run adds a JSON file to the output folder. The report covers all of them, s
 import argparse
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import contenders
 import machine
 import rates
 import report
+from catalogue import WORKLOADS
 from results import Results, failures, label, rate_of, save
 from variant import REALS, Estimate
 from worker import WorkerError, call_once
-from workloads import CASES
 
 RACES = {"cpu": rates.on_cpu, "gpu": rates.on_gpu}
 TASKS = {
@@ -29,7 +30,7 @@ NAMES = [*contenders.TARGETS, *contenders.PEER_NAMES]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="+", choices=list(CASES), default=list(CASES), help="for the cpu and gpu sections")
+    add("--workloads", nargs="+", choices=list(WORKLOADS), default=list(WORKLOADS), help="for the cpu and gpu sections")
     add("--precisions", nargs="+", choices=list(REALS), default=list(REALS), help="for the cpu and gpu sections")
     add("--only", nargs="+", choices=SECTIONS + NAMES, default=SECTIONS, help="sections, targets and peers to run")
     add("--software-drivers", action="store_true", help="run GPU targets on drivers that use the CPU, which is slow")
@@ -74,9 +75,10 @@ class Benchmark:
         present, self.run["devices"], missing = contenders.find(sides, names, self.arguments.software_drivers)
         for name, reason in missing.items():
             self.skip(name, reason)
-        for workload in self.arguments.workloads if present else ():
-            if reference := self.attempt(f"nablajit_contender.reference {workload}"):
-                self.run["references"][workload] = reference
+        workloads = self.arguments.workloads if present else ()
+        with ThreadPoolExecutor(max(self.run["machine"]["threads"] // 4, 1)) as pool:
+            found = pool.map(self.attempt, (f"nablajit_contender.reference {workload}" for workload in workloads))
+        self.run["references"] = {workload: reference for workload, reference in zip(workloads, found) if reference}
         references = {workload: Estimate(**reference) for workload, reference in self.run["references"].items()}
         for side in sides:
             if entrants := [contender for contender in present if contender.side == side]:
@@ -112,7 +114,7 @@ class Benchmark:
 def command(arguments: argparse.Namespace) -> str:
     """The command without its output folder, which means nothing to a reader of the report."""
     words = ["python benchmarks/run.py"]
-    for option, everything in (("only", SECTIONS), ("workloads", CASES), ("precisions", REALS)):
+    for option, everything in (("only", SECTIONS), ("workloads", WORKLOADS), ("precisions", REALS)):
         if set(chosen := getattr(arguments, option)) != set(everything):
             words += [f"--{option}", *chosen]
     return " ".join(words + ["--software-drivers"] * arguments.software_drivers)

@@ -28,6 +28,7 @@ class Estimate:
     paths: int  # those that were really run, which a batch may round up
     means: dict[str, float]
     errors: dict[str, float] = field(default_factory=dict)
+    biases: dict[str, float] = field(default_factory=dict)  # the most that a peer's smoothing may add
 
 
 Run = Callable[[int], Estimate]

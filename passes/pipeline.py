@@ -133,6 +133,8 @@ def _differentiate(draft: Draft) -> None:
     rule = ChainRule(recipe.real, recipe.guards_zeros)
     if recipe.mode == "auto":
         draft.setup, draft.path = link_to_inputs(draft.setup, draft.path, recipe.inputs, draft.linked)
+        if draft.linked:
+            draft.record("links")
     setup = draft.setup
     moved = smooth_flow(setup.body).downstream(each for each in setup.parameters if each.name in recipe.inputs)
     draft.inputs = {value.name for value in moved if isinstance(value, Buffer) and value.space is not Space.LOCAL}

@@ -43,6 +43,9 @@ def show_statistics(stages: Sequence[str], stats: Mapping[str, Any]) -> None:
     moved = [(each["line"], "; ".join(each["expressions"])) for each in stats["moved_to_setup"]]
     _show_table("\nMoved to set-up, which runs once:", [], moved)
     _show_table("\nLoops:", [], [each.values() for each in stats["loops"]])
+    for name in ("fused", "tabled", "checkpointed"):
+        if stats[name]:
+            _show_table(f"\n{name.capitalize()}:", [], [map(str, each.values()) for each in stats[name]])
 
 
 def show_code(text: str, language: str) -> None:

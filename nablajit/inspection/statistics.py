@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from ..ir.site import Site
 from ..passes.analysis.activity import active_values
 from ..passes.analysis.invariance import written_buffers
 from ..passes.autodiff.tangent import MOST_DIRECTIONS, Span, find_spans
-from ..passes.plan import Each
+from ..passes.plan import Draft, Each
 from ..runtime.compiling.build import Build
 from .listing import carriers, place_of
 
@@ -30,6 +31,9 @@ def describe_plan(simplified: Function, build: Build) -> dict[str, Any]:
         "kernel_nodes": count_nodes(build.part_for(Each.PATH).kernel.function),
         "moved_to_setup": list(_moved(*build.plan.draft.history["split"])),
         "loops": list(_loops(build)),
+        "fused": list(_fused(build.plan.draft)),
+        "tabled": list(_tabled(build)),
+        "checkpointed": list(_checkpointed(build)),
     }
 
 
@@ -61,9 +65,42 @@ def _moved(setup: Function, path: Function) -> Iterator[dict[str, Any]]:
         yield _where(next(iter(sites))) | {"expressions": texts}
 
 
+def _fused(draft: Draft) -> Iterator[dict[str, Any]]:
+    lines = Counter(tuple(_where(site).items()) for site in draft.fused)
+    reason = "Each trip needs only the same trip of an earlier loop, so they run as one, with no array between them."
+    for where, count in lines.items():
+        yield dict(where) | {"loops": count, "reason": reason}
+
+
+def _tabled(build: Build) -> Iterator[dict[str, Any]]:
+    if build.recipe.without_tables:
+        yield _where(None) | {
+            "entries": 0,
+            "reason": "With these inputs the tables would be too large, so there are none.",
+        }
+    for table in build.plan.draft.tabled:
+        steps = ", ".join(dict.fromkeys(place_of(site) for site in table.loops if site))
+        reason = "It depends on no draw" + (f", but on the step of {steps}" if steps else "")
+        yield _where(table.site) | {
+            "entries": table.entries,
+            "reason": f"{reason}, so set-up works it out for all paths.",
+        }
+
+
+def _checkpointed(build: Build) -> Iterator[dict[str, Any]]:
+    path = build.plan.draft.history["checkpoint"][1].body if build.recipe.checkpoints else []
+    sites = dict.fromkeys(each.site for each in walk(path) if isinstance(each, Loop) and each.checkpointed)
+    for site in sites:
+        yield _where(site) | {"reason": _over_budget(build) + " Its trips run again in the reverse pass."}
+
+
+def _over_budget(build: Build) -> str:
+    return f"Storing every trip of the path's loops would take over {build.profile.store_budget >> 10} KB."
+
+
 def _loops(build: Build) -> Iterator[dict[str, Any]]:
     draft = build.plan.draft
-    setup, path = draft.history.get("narrow") or draft.history["split"]
+    setup, path = draft.history.get("links") or draft.history.get("narrow") or draft.history["split"]
     active = active_values(path, draft.inputs)
     spans = {each: span for span in find_spans(path, draft.inputs) for each in walk(path.body[span.start : span.stop])}
     for loop in walk(setup.body):
@@ -98,6 +135,5 @@ def _strategy(span: Span, build: Build) -> tuple[str, str]:
             f"multiplications of an adjoint, and here they are worth up to {most_cost:g}."
         )
     if strategy == "adjoint" and build.recipe.checkpoints:
-        budget = build.profile.store_budget >> 10
-        return "checkpoint", f"{reason} Storing every trip of the path's loops would take over {budget} KB."
+        return "checkpoint", f"{reason} {_over_budget(build)}"
     return strategy, reason
