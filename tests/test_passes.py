@@ -23,26 +23,34 @@ from nablajit.passes.analysis.decisions import decisions, find_roundings
 from nablajit.passes.autodiff.adjoint import add_adjoint
 from nablajit.passes.autodiff.chain_rule import ChainRule
 from nablajit.passes.autodiff.checkpoint import add_checkpoints
+from nablajit.passes.autodiff.links import link_to_inputs
 from nablajit.passes.autodiff.tangent import carry_tangents
+from nablajit.passes.lower.blocking import block_products, unroll_sums
 from nablajit.passes.lower.draws import expand_draws
 from nablajit.passes.lower.early_loads import load_early
 from nablajit.passes.lower.expand import expand_ops
 from nablajit.passes.lower.flatten import flatten_branches
 from nablajit.passes.lower.narrow import narrow_to_fp32
+from nablajit.passes.lower.outer_products import gather_outer_products
+from nablajit.passes.lower.pending_sums import hold_sums
 from nablajit.passes.lower.unroll_draws import unroll_draw_loops
 from nablajit.passes.optimise.checks import CheckFolder, group_checks
 from nablajit.passes.optimise.common_subexpressions import share_subexpressions
 from nablajit.passes.optimise.dead_code import remove_dead_code
+from nablajit.passes.optimise.dead_stores import remove_dead_stores
 from nablajit.passes.optimise.fold import Folder, fold
+from nablajit.passes.optimise.fuse import fuse_loops
 from nablajit.passes.optimise.hoist import hoist_invariants
 from nablajit.passes.optimise.induction import solve_counters
 from nablajit.passes.optimise.promote import promote_buffers
 from nablajit.passes.optimise.regroup import regroup
 from nablajit.passes.optimise.relax import relax
+from nablajit.passes.optimise.shrink import shrink_buffers
 from nablajit.passes.optimise.simplify import simplify, tidy
 from nablajit.passes.optimise.unroll import unroll_array_loops
 from nablajit.passes.optimise.widen import widen_roundings
 from nablajit.passes.staging.split import split_setup
+from nablajit.passes.staging.tables import make_tables
 from nablajit.passes.staging.totals import sum_outputs
 from nablajit.runtime.features.doubts.ramps import RampFinder
 from nablajit.runtime.features.doubts.solver_rewrite import OF_DISTANCES, add_distances, add_signatures, find_suspects
@@ -63,6 +71,8 @@ ARGUMENTS |= {
     "jump.groups": np.zeros(1),
     "jump.relative": np.zeros(1),
     "jump.scales": np.ones(1),
+    "matrix": np.cos(np.arange(120)),
+    "table.length.0": 70,
     OF_DISTANCES: False,
 }
 DIVIDER = "# ---- becomes ----\n"
@@ -85,10 +95,12 @@ PASSES = {
     "activity": mark_active,
     "adjoint": lambda function: tidy(add_adjoint(function, INPUTS, RULE)),
     "algebra": fold,
+    "blocking": lambda function: block_products(function, 2),
     "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
     "checks": lambda function: group_checks(remove_dead_code(CheckFolder((), {}).run(function))),
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
+    "dead_stores": remove_dead_stores,
     "defer_tests": lambda function: tidy(defer_tests(function, decisions(function))),
     "distances": lambda function: simplify(add_distances(function, INPUTS)),
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
@@ -98,25 +110,33 @@ PASSES = {
     "flag_counts": flag_counts,
     "flatten": flatten_branches,
     "fold": fold,
+    "fuse": fuse_loops,
     "gauges": lambda function: simplify(add_gauges(function, find_roundings(function, INPUTS))),
     "hoist": hoist_invariants,
     "induction": lambda function: remove_dead_code(solve_counters(function)),
     "join_tests": lambda function: tidy(join_tests(function, decisions(function))),
     "jumps": lambda function: simplify(add_jumps(function, find_boundaries(function, INPUTS))),
+    "links": lambda function: link_to_inputs(*split_setup(function), INPUTS),
     "measures": lambda function: simplify(add_measures(function, list(RampFinder(function, INPUTS).ramps()))),
     "narrow": narrow_to_fp32,
+    "outer_products": lambda function: gather_outer_products(function, False, 3),
+    "pending_sums": lambda function: hold_sums(function, skips_zeros=False),
     "promote": promote_buffers,
     "regroup": lambda function: simplify(regroup(function)),
     "relax": lambda function: remove_dead_code(relax(function)),
     "roundings": without_roundings,
+    "shrink": shrink_buffers,
     "signatures": lambda function: simplify(add_signatures(function, find_suspects(function, INPUTS))),
     "simplify": simplify,
     "split": split_setup,
     "survey": lambda function: simplify(add_survey(function, find_boundaries(function, INPUTS))),
+    "tables": lambda function: make_tables(function)[0],
     "tangent": lambda function: tidy(carry_tangents(function, INPUTS, RULE)),
     "totals": sum_outputs,
     "unroll": unroll_array_loops,
     "unroll_draws": lambda function: tidy(unroll_draw_loops(function)),
+    "unroll_sums": unroll_sums,
+    "warp_products": lambda function: gather_outer_products(function, True, 32),
     "widen": widen_roundings,
 }
 # Every other pass must keep each bit.
@@ -146,7 +166,7 @@ def run(functions, **changes):
             elif isinstance(parameter, Buffer) and parameter.space is not Space.INPUT:
                 size = parameter.static_size
                 arguments[parameter.name] = np.zeros((size, BATCHES) if parameter.space is Space.SUM else (paths, size))
-            elif parameter.name.startswith("setup."):
+            elif parameter.name.startswith(("setup.", "slope.")):
                 arguments[parameter.name] = (
                     arguments[parameter.name][0] if isinstance(parameter, Buffer) else arguments[parameter.name].item()
                 )
@@ -158,7 +178,7 @@ def test_every_pass_has_a_golden_file():
     assert set(map(name_of, FILES)) == set(PASSES)
     tested = inspect.getsource(sys.modules[__name__])
     others = {"emulate_fp64", "mark_continuous", "enforce_limits", "use_rules", "use_sobol"}  # tests of their own
-    others |= {"make_pullback", "without_checks"}  # every test of a Greek
+    others |= {"make_pullback", "without_checks", "check_room_early"}  # every test of a Greek
     others |= {"setup_for_rows", "paths_for_rows", "pullback_for_rows"}  # every test of a sweep, as these three do
     others |= {"add_blocks", "summarise_slots", "summarise_arrays"}
     assert {name for name in registry.PASSES if f"import {name}" not in tested and f", {name}" not in tested} <= others
@@ -182,7 +202,7 @@ DESCENDING = """function f(%x: f64, %n: i32, %out: output f64[1]) {
 
 
 @pytest.mark.parametrize(
-    "name", sorted(PASSES.keys() - {"activity", "adjoint", "checkpoint", "split", "jumps", "signatures"})
+    "name", sorted(PASSES.keys() - {"activity", "adjoint", "checkpoint", "split", "links", "jumps", "signatures"})
 )
 def test_a_rebuilt_loop_keeps_its_flags(name):
     after = PASSES[name](*parse(DESCENDING))
@@ -224,7 +244,10 @@ def test_text(file):
 @pytest.mark.parametrize("trips", [0, 1, 7, 70])
 def test_the_interpreter_gives_the_same_numbers(file, trips):
     before, after = apply(file)
-    expected, found = run([before], n=trips)["out"], run(after, n=trips)
+    reference, found = run([before], n=trips), run(after, n=trips)
+    expected = reference["out"]
+    if "sums" in reference:
+        np.testing.assert_allclose(found["sums"], reference["sums"], rtol=1e-13, atol=1e-13)
     if name_of(file) == "totals":
         np.testing.assert_array_equal(
             [found["total.values"][0, :PATHS], found["total.squares"][0, :PATHS]], [expected[:, 0], expected[:, 0] ** 2]

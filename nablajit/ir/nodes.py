@@ -69,7 +69,7 @@ class Role(Enum):
     PLAIN = "plain"
     TAPE = "tape"  # values for the reverse pass: written once, read once, and counted against a budget
     SETTLED = "settled"  # no element changes once it has been read, so the reverse pass can read it again
-    DERIVATIVE = "derivative"  # the sums of a parameter's adjoints, of which short runs may be added in fp32
+    DERIVATIVE = "derivative"  # adjoints. Short runs of their sums may be added in fp32.
 
 
 def _operator(name: str, swap: bool = False) -> Any:

@@ -20,6 +20,7 @@ from ...ir.nodes import (
     If,
     Instruction,
     Loop,
+    Role,
     Space,
     Statement,
     Value,
@@ -81,6 +82,7 @@ class Reversal:
             builder = self.builder
             with builder.region(self.backward_blocks[buffer]):
                 self.shadows[buffer] = shadow = builder.allocate(self.rule.real, buffer.length, f"d.{buffer.name}")
+                shadow.role = Role.DERIVATIVE
 
                 def clear(index: Value, _: list[Value]) -> tuple[list[Value], Value]:
                     builder.store(shadow, index, 0.0)

@@ -36,6 +36,7 @@ _DEEPEST_RECOMPUTATION = 24
 _LONGEST_STATIC_EXIT = 4096
 _LARGEST_BOUND = 1 << 14  # room for so many trips of uneven loops is given at once
 _MANY_TRIPS = 1024  # a copy of an array has a known size, so it is the safer choice against a count that has none
+_MOST_CACHED_RUNS = 1 << 15  # a longer tape costs more than working anything out again
 ZERO, ONE = constant(0, INT), constant(1, INT)
 
 
@@ -60,6 +61,7 @@ class Scope:
     shared: bool = True  # whether paths that are here together have the same position
     recalled: dict[Value, Value] = field(default_factory=dict)
     statement: Statement | None = None  # whose block it is
+    runs: float = 1  # about how many there are on a path
 
 
 @dataclass(eq=False)
@@ -106,6 +108,7 @@ class Tape:
         scope = Scope(forward, self.builder.block, parent, None, parent.position, parent.capacity, parent.width)
         scope.shared = parent.shared
         scope.statement = statement
+        scope.runs = parent.runs
         self.adopt(scope, forward)
         return scope
 
@@ -140,6 +143,7 @@ class Tape:
         scope = Scope(loop.body, self.builder.block, parent, loop, position, capacity, width)
         scope.recalled[loop.index] = index
         scope.statement = loop
+        scope.runs = parent.runs * typical_trips(loop, self.ranges, *[_MANY_TRIPS] * (parent.runs > 1))
         scope.start = ZERO if outer == 1 else start
         scope.shared = parent.shared and start is None
         _insert_opening(scope, opening)
@@ -252,7 +256,8 @@ class Tape:
                 parts = [self.to_store(operand, scope, seen, depth + 1) for operand in operands]
                 needed = set().union(*(stored for stored, _ in parts))
                 changes = any(changing for _, changing in parts)
-                if len(needed) <= 1 and (definition.op.cost <= self.recompute_cost or not changes):
+                is_cheap = definition.op.cost <= self.recompute_cost or not changes
+                if (len(needed) <= 1 and is_cheap) or (not needed and scope.runs > _MOST_CACHED_RUNS):
                     seen[value] = needed, changes
         return seen[value]
 

@@ -14,9 +14,11 @@ from ...ir.dataflow import varying
 from ...ir.nodes import (
     TRUE,
     Block,
+    Buffer,
     Function,
     Instruction,
     Loop,
+    Role,
     Space,
     Value,
     instructions,
@@ -173,8 +175,9 @@ def _contracted(loop: Loop) -> Block:
     uses = Counter(operand for statement in walk([loop]) for operand in operands_of(statement))
 
     def contracted(each: Instruction) -> Instruction:
-        is_reverse = each.op is ops.ADD and each.site and each.site.derivative == "reverse"
-        factors = match(each.operands[1], ops.MUL) if is_reverse and each.operands[1].type.is_real else ()
+        read = match(each.operands[0], ops.LOAD) if each.op is ops.ADD else ()
+        is_adjoint = bool(read) and isinstance(read[0], Buffer) and read[0].role is Role.DERIVATIVE
+        factors = match(each.operands[1], ops.MUL) if is_adjoint else ()
         if not factors or uses[each.operands[1]] > 1:
             return each
         return replace(each, op=ops.FMA, operands=(*factors, each.operands[0]))

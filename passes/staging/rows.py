@@ -31,6 +31,7 @@ from ...ir.nodes import (
 )
 from ...ir.op import Op
 from ...ir.rewriter import Rewriter
+from ...ir.site import Fault
 from ..autodiff.adjoint import derivative_name
 from ..plan import Extent
 from ..registry import ir_pass
@@ -105,7 +106,7 @@ def paths_for_rows(path: Function, pullback: Function | None, tables: RowTables,
 @ir_pass
 def pullback_for_rows(pullback: Function, tables: RowTables) -> Function:
     """Make a function in which each path runs the pullback on one batch of one row, whose blocks have been added up."""
-    joiner = _CellRewriter(tables, F64)
+    joiner = _BatchRewriter(tables, F64)
 
     def run_cell(row: Value, batch: Value) -> None:
         joiner.read_sums([*tables.sums, *tables.seeds], row, batch)
@@ -295,3 +296,11 @@ class _CellRewriter(RowRewriter):
             self.perform(op, (local, index, self.convert(value, self.wide)))
         else:
             super().visit_instruction(instruction)
+
+
+class _BatchRewriter(_CellRewriter):
+    """Lets idle batches make its stores too, so that what set-up works out is the same for all batches."""
+
+    def perform(self, op: Op, operands: tuple[Value, ...], fault: Fault | None = None) -> None:
+        is_local = op is ops.STORE and isinstance(operands[0], Buffer) and operands[0].space is Space.LOCAL
+        super().perform(ops.REMEMBER if is_local else op, operands, fault)

@@ -127,7 +127,12 @@ def cosh(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    t = expm1(-2 * abs(x))
+    """By way of expm1(-2 |x|). That cannot overflow, so one polynomial serves for all of its range."""
+    y = MAX(-2 * abs(x), -80.0)
+    k = RINT(y * (1 / math.log(2)))
+    r = FMA(k, -LN_2[x.type][1], FMA(k, -LN_2[x.type][0], y))
+    scale = POWER_OF_TWO(k)
+    t = FMA(scale, FMA(r * r, polynomial(r, EXP[x.type]), r), scale - 1)
     return COPYSIGN(t / (t + 2), x)
 
 
