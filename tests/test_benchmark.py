@@ -59,7 +59,7 @@ def test_a_wrong_price_is_not_timed_and_fails_the_command(tmp_path, monkeypatch)
             pass
 
     monkeypatch.setattr(Contender, "start", lambda *_: WrongWithGreeks())
-    monkeypatch.setattr(run.contenders, "find", lambda *_: ([Contender("jax", "gpu", "", "gpu")], [], {}))
+    monkeypatch.setattr(run.contenders, "find", lambda *_: ([Contender("jax", "gpu", "jax_peer", "gpu")], [], {}))
     monkeypatch.setattr(run, "call_once", lambda *_: asdict(REFERENCE))
     monkeypatch.setattr(run, "draw_chart", lambda *_: None)
     monkeypatch.setattr("sys.argv", ["run.py", "--only", "gpu", "--workloads", "asian", "--out", str(tmp_path)])

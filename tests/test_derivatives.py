@@ -152,7 +152,7 @@ def test_a_long_path_turns_to_checkpoints(payoff, fast_target):
     assert_matches_python(payoff, inputs, paths=2, modes=["adjoint"], target=fast_target)
     programs = [each.program for each in payoff._specialiser.known[False][0].choices.values()]
     (program,) = [each for each in programs if each.target.name == fast_target and each.recipe.inputs]
-    stored = program.builds[False, True, program.negative_indexes].tape_bytes()
+    stored = program.build(checkpoints=1).tape_bytes()
     assert stored < 2**20  # a stored step takes at least 16 bytes, so all of them would take more
 
 

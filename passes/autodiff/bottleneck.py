@@ -40,11 +40,15 @@ def find_bottleneck(function: Function, active: set[Node], outputs: int) -> Bott
     fed_back = (
         each for each in active if isinstance(each, Buffer) and each in flow.downstream({*flow.users[each]} - {each})
     )
-    core = flow.upstream([*state, *fed_back]) & active
-    core |= {
-        each.result for loop in loops for each in loop.carried if each.parameter in core or each.next in core
-    } & active
-    core |= {user for each in core - inputs if isinstance(each, Buffer) for user in flow.users[each]} & active
+    core: set[Node] = set()
+    added: set[Node] = {*state, *fed_back}
+    while added:  # what a loop leaves of its state, and what is read from its arrays, belongs with them
+        core |= flow.upstream(added) & active
+        added = {
+            each.result for loop in loops for each in loop.carried if not core.isdisjoint((each.parameter, each.next))
+        }
+        added |= {user for each in core - inputs if isinstance(each, Buffer) for user in flow.users[each]}
+        added = (added & active) - core
     tail = active - core
     crossing = {each for each in core - inputs if not tail.isdisjoint(flow.users[each])}
 

@@ -33,6 +33,7 @@ from .counts import flag_counts
 from .flags import defer_tests, join_tests
 from .latches import CANNOT_GO_ON, Latch, LatchFinder
 
+_LARGEST_SIZE = 1e37  # of a level by which a distance is divided. Set-up may test it, and a path in fp32 then use it.
 _MOST_WORK = 300_000  # statements times evaluations; past it, the other tests stay as they are written
 _DEEPEST_FLAGS = 4  # arrays of flags that are made from each other
 
@@ -167,7 +168,7 @@ class _Unlatcher(Rewriter):
 
     def size_of(self, level: Value) -> Value:
         size = abs(ops.STOP_GRADIENT(level))
-        return ops.SELECT(ops.FINITE(size) & ops.FINITE(1 / size), size, 1.0)
+        return ops.SELECT((size > 1 / _LARGEST_SIZE) & (size < _LARGEST_SIZE), size, 1.0)
 
     def has_tested_last(self, retest: Instruction) -> bool:
         """Whether every trip, of which there is at least one, tests the value that it leaves for a retest."""
