@@ -1,4 +1,4 @@
-"""JAX on the desk's workloads, in the ways that an expert would try: generators, batch sizes, checkpoints and modes."""
+"""JAX's Greeks of the desk's workloads, tuned by generator, batch size, checkpoints and mode."""
 
 from functools import partial
 
@@ -29,7 +29,7 @@ def build(case: Case, generator: str, size: int, style: str) -> Run:
     _, inputs, wanted = CASES[case.workload]
     model = getattr(desk_jax_models, case.workload.rstrip("0123456789"))
     fixed = {name: jnp.asarray(value, REALS[case.precision]) for name, value in inputs.items()}
-    moved = {name: fixed.pop(name) for name in wanted if case.greeks}
+    moved = {name: fixed.pop(name) for name in wanted}
     keep = jax.checkpoint if style == "checkpoint" else lambda step: step
 
     def batch(moved, fixed, number):
@@ -37,8 +37,6 @@ def build(case: Case, generator: str, size: int, style: str) -> Run:
             key = jax.random.fold_in(jax.random.key(42, impl=generator), number)
             return (model(key, size, keep, **moved, **fixed),) * 2
 
-        if not moved:
-            return {"price": twice(moved)[0]}
         greeks, price = (jax.jacfwd if style == "forward" else jax.jacrev)(twice, has_aux=True)(moved)
         return {"price": price, **greeks}
 
@@ -64,9 +62,11 @@ def build(case: Case, generator: str, size: int, style: str) -> Run:
 
 def variants(case: Case) -> Variants:
     require(case.device)
+    if not case.greeks:
+        return {}
     sizes = [size // (HEAVY.get(case.workload, 1) if case.device == "gpu" else 1) for size in BATCHES[case.device]]
     others = ["checkpoint"] if case.workload in SCANS else ["forward"] if case.workload == "rough" else []
-    styles = [*others, "plain"] if case.greeks else ["plain"]
+    styles = [*others, "plain"]
     picks = [("philox4x32", size, style) for style in styles for size in sizes]
     picks.append(("threefry2x32", sizes[case.device == "gpu"], styles[0]))
     return {"{}, batches of {}, {}".format(*pick): partial(build, case, *pick) for pick in picks}

@@ -6,6 +6,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 
+from catalogue import SMALL
 from timing import sized, timed
 from variant import Case, Run
 
@@ -49,7 +50,9 @@ class Entry:
         name = max(rates, key=rates.get)
         self.fastest = self.runs[name]
         # A call with many Greeks has costs that do not grow with its paths.
-        estimate = sized(self.fastest, max(seconds, min(5 * timed(self.fastest, 1024)[1], 4 * seconds)))[0]
+        if self.case.workload not in SMALL:
+            seconds = max(seconds, min(5 * timed(self.fastest, 1024)[1], 4 * seconds))
+        estimate = sized(self.fastest, seconds)[0]
         self.paths = estimate.paths
         if estimate.paths < FEWEST_CHECKED_PATHS and not estimate.errors:
             estimate = self.fastest(FEWEST_CHECKED_PATHS)

@@ -15,7 +15,7 @@ from variant import Estimate
 from worker import Worker, WorkerError
 
 SECONDS = 0.1  # of one timed call
-DESK_SECONDS = 0.25
+DESK_SECONDS, DESK_ROUNDS = 0.25, 3
 ROUNDS = {"cpu": 7, "gpu": 3}
 COMPILE_BUDGET = {"cpu": 120, "gpu": 60}
 COMPILE_GRACE = {"cpu": 180, "gpu": 60}  # for the variants that began within the budget
@@ -103,7 +103,7 @@ def on_cpu(contenders: list[Contender], references: dict[str, Estimate], precisi
         core = free.get()
         try:
             lanes = [Lane(each, workload, [precision], core) for each in contenders if module_for(each, workload)]
-            return race(lanes, references[workload], ROUNDS["cpu"])
+            return race(lanes, references[workload], ROUNDS["cpu"] if workload in SMALL else DESK_ROUNDS)
         finally:
             free.put(core)
 

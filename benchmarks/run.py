@@ -18,7 +18,7 @@ from results import Results, failures, label, rate_of, save
 from variant import REALS, Estimate
 from worker import WorkerError, call_once
 
-RACES = {"cpu": rates.on_cpu, "gpu": rates.on_gpu}
+RACES = {"gpu": rates.on_gpu, "cpu": rates.on_cpu}
 TASKS = {
     "latency": ["latency.start_up", "latency.small_call"],
     "scaling": ["scaling.eight_cores", "scaling.ten_times", "scaling.memory asian", "scaling.memory localvol"],

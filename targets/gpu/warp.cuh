@@ -130,11 +130,18 @@ DEVICE void add_outer(
   const unsigned peers = __match_any_sync(__activemask(), (u64)copies << 32 | base), lane = threadIdx.x % 32;
   real(*lefts)[PITCH] = common.vectors[threadIdx.x / 32], (*rights)[PITCH] = lefts + 4 * tile.down;
   const auto stage = [&](int top, int first, int k) {
+    // No load is conditional and all come first, so that their waits overlap. What lies past an edge is never added.
+    real loaded[height + width];
+#pragma unroll
+    for (int i = 0; i < height; i++) loaded[i] = left(k * rows + (rows % height ? min(top + i, rows - 1) : top + i));
+#pragma unroll
+    for (int j = 0; j < width; j++)
+      loaded[height + j] = right(k * columns + (columns % width ? min(first + j, columns - 1) : first + j));
     __syncwarp(peers);
 #pragma unroll
-    for (int i = 0; i < height; i++) lefts[i][lane] = top + i < rows ? left(k * rows + top + i) : 0;
+    for (int i = 0; i < height; i++) lefts[i][lane] = loaded[i];
 #pragma unroll
-    for (int j = 0; j < width; j++) rights[j][lane] = first + j < columns ? right(k * columns + first + j) : 0;
+    for (int j = 0; j < width; j++) rights[j][lane] = loaded[height + j];
     __syncwarp(peers);
   };
 #pragma unroll 1
