@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,10 +13,9 @@ from types import FunctionType
 from typing import Any
 
 from ..ir.site import describe
-from . import attributes, expressions, indexing, operators, overrides, scopes, statements
+from . import attributes, expressions, operators, overrides, records, scopes, statements
 from .builtins import intrinsics, library
 from .inputs import outside
-from .inputs.constructors import has_generated_init
 from .inputs.reads import Read
 from .inputs.source import FunctionNode, NoSource, Source, find_source
 from .inputs.structure import field_names
@@ -48,7 +46,7 @@ def call(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -
         and isinstance(function.read.target, type)
         and field_names(function.read.target) is not None
     ):
-        return _construct(function, arguments, keywords)
+        return records.construct(function, arguments, keywords)
     if isinstance(function, Record | Box) and lists.record_of(function).cls:
         return call(attributes.get(function, "__call__"), arguments, keywords)
     if function is None:
@@ -118,9 +116,14 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
     return result
 
 
-def call_library(function: Callable[..., Any], *arguments: Any) -> Any:
+def call_library(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Inline one of nablajit's own routines."""
-    return _call_outside(Known(fixed_read(function)), arguments, {})
+    return _call_outside(Known(fixed_read(function)), arguments, keywords)
+
+
+def library_record(cls: type, **fields: Any) -> Record:
+    """A record of one of nablajit's own classes, whose methods stand in for those of a library's class."""
+    return Record(Known(fixed_read(cls)), fields)
 
 
 def fixed_read(target: object) -> Read:
@@ -225,40 +228,3 @@ def keywords_of(thing: Any) -> Mapping[Any, Any]:
     if not isinstance(thing, Record | Box) or lists.record_of(thing).cls:
         refuse(f"`**` needs a dict, and this is {describe_kind(thing)}")
     return lists.record_of(thing).fields
-
-
-def _construct(cls: Known, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    target = cls.read.target
-    is_tuple = issubclass(target, tuple)
-    generated = "_fields" in vars(target) or "__new__" not in vars(target) if is_tuple else has_generated_init(target)
-    if not generated:
-        refuse(
-            f"{target.__name__} has a constructor of its own, so a payoff cannot make one",
-            "Use a plain dataclass or NamedTuple.",
-        )
-    try:
-        given = inspect.signature(target).bind(*arguments, **keywords).arguments
-    except TypeError as error:
-        refuse(f"{target.__name__}() cannot be called like this: {error}")
-    names = field_names(target) or ()
-    overrides.require_plain_fields(target, names)
-    if is_tuple:
-        defaults = outside.wrap(outside.read_constant(cls.read, "_field_defaults"))
-        return Record(
-            cls, {name: given[name] if name in given else indexing.get_item(defaults, name) for name in names}
-        )
-    fields = {name: given[name] if name in given else _default_of(cls, name) for name in names}
-    made = lists.make_box(Record(cls, fields))
-    if overrides.method(made, "setattr"):
-        for name in (each for each in names if each in given or fields[each] is not None):
-            attributes.assign(made, name, fields[name])
-    if hasattr(target, "__post_init__"):
-        call(attributes.get(made, "__post_init__"), [thing for name, thing in given.items() if name not in names], {})
-    return made
-
-
-def _default_of(cls: Known, name: str) -> Any:
-    read = trace().reads.step(outside.read_constant(cls.read, "__dataclass_fields__"), dict.__getitem__, name, name)
-    if read.target.default_factory is not dataclasses.MISSING:
-        return call(outside.wrap(outside.read_constant(read, "default_factory")), (), {})
-    return None if read.target.default is dataclasses.MISSING else outside.wrap(outside.read_constant(read, "default"))

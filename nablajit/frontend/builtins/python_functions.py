@@ -14,7 +14,7 @@ import numpy as np
 from ...ir import ops
 from ...ir.nodes import BOOL, F64, INT, Value
 from ...ir.op import Op
-from .. import attributes, calls, control, indexing, iteration, operators
+from .. import attributes, calls, control, indexing, iteration, operators, records
 from ..inputs.structure import is_fixed
 from ..trace import refuse, require, trace
 from ..values import arrays, demands, lists, scalars
@@ -140,8 +140,8 @@ register(math.prod)(lambda things, /, *, start=1: _accumulate("mul", things, sta
 register(math.fsum)(lambda things, /: _accumulate("add", things, 0.0))
 register(len)(lambda things, /: iteration.length_of(things))
 register(list)(lambda things=(), /: lists.collect(things))
-register(dataclasses.replace)(attributes.replaced)
-register(object.__setattr__)(attributes.store)
+register(dataclasses.replace)(records.replaced)
+register(object.__setattr__)(records.store)
 
 
 @register(tuple)
