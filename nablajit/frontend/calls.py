@@ -116,14 +116,9 @@ def _call_outside(function: Known, arguments: Sequence[Any], keywords: Mapping[s
     return result
 
 
-def call_library(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def call_library(function: Callable[..., Any], *arguments: Any) -> Any:
     """Inline one of nablajit's own routines."""
-    return _call_outside(Known(fixed_read(function)), arguments, keywords)
-
-
-def library_record(cls: type, **fields: Any) -> Record:
-    """A record of one of nablajit's own classes, whose methods stand in for those of a library's class."""
-    return Record(Known(fixed_read(cls)), fields)
+    return _call_outside(Known(fixed_read(function)), arguments, {})
 
 
 def fixed_read(target: object) -> Read:

@@ -15,7 +15,6 @@ from ..ir.site import Site, describe
 from . import calls, overrides
 from .builtins import numpy_ordering as _numpy  # noqa: F401  (these fill the registry, with the modules that they import)
 from .builtins import path_functions as _path
-from .builtins import scipy_functions as _scipy  # noqa: F401
 from .inputs import derived, outside
 from .inputs.reads import Reads
 from .inputs.source import Source

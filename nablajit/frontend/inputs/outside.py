@@ -83,9 +83,6 @@ def _wrap(read: Read, integer: bool) -> Any:
             f"`{read.label}` is a {kind.__name__}, whose own `{name}` a payoff cannot follow",
             "Pass a plain copy of it.",
         )
-    if reader := registry.find_reader(kind):
-        read.guards.append(lambda found: type(found) is kind)
-        return reader(read)
     if is_number(target) and read.path is not None:
         return wrap_number(read, integer or read.key in trace().hints.integers)
     if is_fixed(target) or is_number(target):

@@ -1,1 +1,0 @@
-"""What a payoff can use of SciPy, by subject. Importing a module registers its functions."""
