@@ -6,12 +6,14 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 
-from catalogue import SMALL
+from catalogue import MAIN_TARGETS, SMALL
 from timing import sized, timed
 from variant import Case, Run
 
 FEWEST_CHECKED_PATHS = 1 << 14
 TRIAL_SECONDS = 0.02
+# A GPU runs this many paths side by side, so fewer take just as long, and understate the rate of a long path.
+PATHS_THAT_FILL_A_GPU = 1 << 17
 
 
 @dataclass
@@ -52,7 +54,8 @@ class Entry:
         # A call with many Greeks has costs that do not grow with its paths.
         if self.case.workload not in SMALL:
             seconds = max(seconds, min(5 * timed(self.fastest, 1024)[1], 4 * seconds))
-        estimate = sized(self.fastest, seconds)[0]
+        fewest = PATHS_THAT_FILL_A_GPU if self.case.device.startswith(MAIN_TARGETS["gpu"]) else 1024
+        estimate = sized(self.fastest, seconds, fewest)[0]
         self.paths = estimate.paths
         if estimate.paths < FEWEST_CHECKED_PATHS and not estimate.errors:
             estimate = self.fastest(FEWEST_CHECKED_PATHS)
