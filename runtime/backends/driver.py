@@ -165,7 +165,8 @@ class KeptOutputs:
     def fetch(self, count: int) -> Floats:
         with self.driver.in_use():
             numbers = self.driver.fetch(self.buffer, count, self.type)
-        return numbers.astype(np.float64, copy=False)
+        with np.errstate(invalid="ignore"):  # what no stage has written yet may look like a signalling NaN
+            return numbers.astype(np.float64, copy=False)
 
 
 def as_type(numbers: NDArray[Any], type: Type) -> NDArray[Any]:
