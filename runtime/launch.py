@@ -22,6 +22,7 @@ NO_SUMS = np.zeros((0, BATCHES))
 NO_OUTPUTS = np.zeros(0)
 SMALLEST_BLOCK = 256 * BATCHES
 _LARGEST_BLOCK = 1 << 24
+_INPUT = Space.INPUT  # a member of an enum is slow to look up, which a small call feels
 _view_of: Callable[[Any], Any] = ctypes.c_char.from_buffer  # several times quicker than `ndarray.ctypes`
 
 
@@ -47,7 +48,7 @@ class Inputs:
         for buffer, arena in layout.late:
             offsets.append((places[buffer.name].position, self.sizes[arena]))
             self.sizes[arena] += arguments[buffer.length.name] * buffer.width
-        self.numbers = numbers = np.zeros(self.sizes[Space.INPUT])
+        self.numbers = numbers = np.zeros(self.sizes[_INPUT])
         self.address = numbers.size and address_of(numbers)
         for position, offset in offsets:
             numbers[position] = offset

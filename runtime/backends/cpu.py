@@ -8,6 +8,7 @@ import re
 from array import array
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from ctypes import c_void_p
 from dataclasses import replace
 from functools import cache, partial
 from time import perf_counter
@@ -127,8 +128,9 @@ class _Scratch:
         except MemoryError:
             problem = f"Each thread needs {size >> 20:,} MB for this payoff's arrays, and memory has run out."
             raise DeviceError(f"{problem}\n  Use smaller local arrays, or fewer threads=.") from None
-        self.address = (address_of(self.memory) + 63) & -64
-        self.failure_address = self.failure.buffer_info()[0]
+        # Converted once, which a small call feels.
+        self.address = c_void_p((address_of(self.memory) + 63) & -64)
+        self.failure_address = c_void_p(self.failure.buffer_info()[0])
 
 
 class _Runner:
@@ -140,7 +142,7 @@ class _Runner:
         self.spare: list[_Scratch] = []
 
     def __call__(self, launch: Launch) -> None:
-        if launch.end <= SMALLEST_BLOCK and (len(launch.sums) or launch.end <= BATCHES):
+        if launch.end <= BATCHES or (launch.end <= SMALLEST_BLOCK and len(launch.sums)):
             self.run_wave(launch, launch.sums, 0, launch.end, SMALLEST_BLOCK, 1)
             return
         if not len(launch.sums):  # so no order matters, and small blocks share the work best
