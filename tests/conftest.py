@@ -1,10 +1,14 @@
 import functools
 import gc
+import importlib.util
 import os
+import shutil
 import signal
+import sys
 import threading
 
 import pytest
+from cuda_shim import shim_target
 
 import nablajit as nabla
 from nablajit.passes import registry
@@ -56,6 +60,10 @@ def missing(reason):
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
+def program(name):
+    return shutil.which(name) or missing(f"{name} is not installed")
+
+
 @functools.cache  # the environment must change seldom and little: a driver's thread that is reading it can crash
 def usable(name, fp64=False):
     try:
@@ -100,6 +108,24 @@ def fast_target(request):
 @pytest.fixture
 def cuda():
     return usable("cuda")
+
+
+@pytest.fixture
+def nvrtc():
+    if not importlib.util.find_spec("cuda"):
+        missing("NVRTC is not installed")
+
+
+@pytest.fixture
+def shim(tmp_path, monkeypatch):
+    """The name of a target that runs CUDA-C on the CPU."""
+    if sys.platform != "linux":
+        pytest.skip("the shim uses ucontext")
+    target = shim_target(program("g++"), tmp_path)
+    monkeypatch.setattr(
+        "nablajit.api.specialisation.find_target", lambda each: target if each == "shim" else find_target(each)
+    )
+    return "shim"
 
 
 @pytest.fixture

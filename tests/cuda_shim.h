@@ -1,9 +1,12 @@
 // Runs CUDA-C on the CPU, to test its logic. One work-group's threads take turns, changing at each barrier.
+#undef _FORTIFY_SOURCE  // which forbids a jump to another stack
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #define __device__
@@ -14,14 +17,16 @@
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-using std::max, std::min;
+using std::isfinite, std::max, std::min;
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
-static ucontext_t scheduler, threads[128];
+static jmp_buf scheduler, threads[128];  // `swapcontext` would make a system call at every turn
 
-static void __syncthreads() { swapcontext(&threads[threadIdx.x], &scheduler); }
+static void __syncthreads() { if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1); }
 static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
-template <class T> void atomicAdd(T *total, T term) { *total += term; }
-template <class T> void atomicMin(T *least, T other) { *least = min(*least, other); }
+static void __threadfence() {}
+template <class T> T atomicAdd(T *total, T term) { return std::exchange(*total, *total + term); }
+template <class T> T atomicMin(T *least, T other) { return std::exchange(*least, min(*least, other)); }
+template <class T> T atomicMax(T *most, T other) { return std::exchange(*most, max(*most, other)); }
 #define __int_as_float(x) std::bit_cast<float>((int)(x))
 #define __float_as_int std::bit_cast<int>
 #define __double_as_longlong std::bit_cast<long long>
@@ -38,26 +43,39 @@ template <class T> void atomicMin(T *least, T other) { *least = min(*least, othe
 static void **b;
 static unsigned *s, running;
 
-static void run_thread() {
-  []<size_t... i>(std::index_sequence<i...>) {
-    run_paths((double *)b[0], (float *)b[1], (int *)b[2], (double *)b[3], (double *)b[4], (char *)b[5], (unsigned *)b[6],
-              s[i]...);
-  }(std::make_index_sequence<28>());
-  running--;
+// Calls a kernel with the buffers. Only `run_paths` has scalars, after seven of those.
+struct Argument {
+  size_t number;
+  template <class T> operator T *() { return (T *)b[number]; }
+  operator unsigned() { return s[number - 7]; }
+};
+template <class... Parameter> void call(void (*function)(Parameter...)) {
+  [&]<size_t... i>(std::index_sequence<i...>) { function(Argument{i}...); }(std::index_sequence_for<Parameter...>());
 }
+
+static void run_thread() {
+  for (;; running--) {
+    __syncthreads();
+    call(KERNEL);
+  }
+}
+
+static void take_turn() { if (!_setjmp(scheduler)) _longjmp(threads[threadIdx.x], 1); }
 
 extern "C" void launch(unsigned groups, void **buffers, unsigned *scalars) {
   const size_t stack_bytes = 1 << 17;
   static std::vector<char> stacks(THREADS * stack_bytes);
   b = buffers, s = scalars, gridDim.x = groups;
-  for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++) {
-    for (running = 0; running < THREADS; running++) {
-      getcontext(&threads[running]);
-      threads[running].uc_stack = {&stacks[running * stack_bytes], 0, stack_bytes};
-      threads[running].uc_link = &scheduler;
-      makecontext(&threads[running], run_thread, 0);
-    }
-    while (running)
-      for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) swapcontext(&scheduler, &threads[threadIdx.x]);
+  for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {&stacks[threadIdx.x * stack_bytes], 0, stack_bytes};
+    makecontext(&context, run_thread, 0);
+    if (!_setjmp(scheduler)) setcontext(&context);
   }
+  for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++)
+    for (running = THREADS; running;) {
+      for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) take_turn();
+      if (running % THREADS) abort();  // some threads have left the others at a barrier
+    }
 }

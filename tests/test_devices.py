@@ -45,8 +45,11 @@ def test_auto_prefers_a_gpu_and_never_a_software_driver(monkeypatch):
 def test_what_is_missing_is_named(gpu_target):
     with pytest.raises(nabla.DeviceError, match=f'no "{gpu_target}:9".*"{gpu_target}:0"'):
         european(**MARKET, target=f"{gpu_target}:9", precision="fp32")
+
+
+def test_a_target_without_fp64_says_so():
     with pytest.raises(nabla.DeviceError, match='precision="fp32"'):
-        european(**MARKET, target="wgpu")
+        european(**MARKET, target=usable("wgpu"))
 
 
 def run_script(text, **environment):

@@ -258,6 +258,23 @@ def test_mistakes(expression, kind, words):
         nabla.jit(f"def f(x):\n    return {expression}", greeks=False, **SMALL)(1.0)
 
 
+@nabla.jit(greeks=False, **SMALL)
+def stepping_out(last):
+    """The launch in which it fails has already moved its paths on, so they would not fail there again."""
+    place, total = nabla.uniform(), 0.0
+    for _ in range(5):
+        total += nabla.mean([1.0, 2.0][int(place)] + total)
+        place = place + 1 if place < last else place - 1
+    return total
+
+
+@pytest.mark.slow
+def test_a_failure_after_a_meeting_on_a_gpu(gpu):
+    assert math.isfinite(stepping_out(1.0, **gpu).value)
+    with pytest.raises(IndexError, match=r"on path \d+(.|\n)*int\(place\)"):
+        stepping_out(2.0, **gpu)
+
+
 def test_a_population_that_is_too_small_or_too_large():
     with pytest.warns(nabla.NablaWarning, match=r"too small for this (regression|quantile)(.|\n)*nabla\.") as caught:
         payoff(0.8, 0.5, paths=320, population=None, greeks=False)

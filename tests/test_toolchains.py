@@ -2,36 +2,20 @@
 
 import ctypes
 import ctypes.util
-import importlib.util
-import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-from conftest import missing
+from conftest import missing, program
 from random_payoffs import INPUTS, random_payoff
-from support import ROOT
 from test_conformance import assert_agrees
 from workloads import CASES
 
 import nablajit as nabla
-from nablajit.runtime.backends.cuda import HIPRTC_OPTIONS, CupyTarget
-from nablajit.runtime.backends.driver import Driver
+from nablajit.runtime.backends.cuda import HIPRTC_OPTIONS
 from nablajit.runtime.backends.glslang import compile_glsl
 from nablajit.runtime.backends.nvrtc import compile_cuda
-from nablajit.runtime.target import Device, find_target
 from nablajit.targets.gpu.opencl import rewrite_for_opencl
-
-
-@pytest.fixture
-def nvrtc():
-    if not importlib.util.find_spec("cuda"):
-        missing("NVRTC is not installed")
-
-
-def program(name):
-    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 @pytest.mark.parametrize("options", [{}, {"precision": "fp32"}, {"strict": True, "mode": "adjoint"}], ids=str)
@@ -101,69 +85,7 @@ def test_the_rewrite_refuses_a_name_that_it_does_not_know():
         rewrite_for_opencl("x = __shfl_down_sync(0, x, 1);")
 
 
-class ShimDriver(Driver):
-    name, largest_buffer, memory, groups_in_flight = "shim", 1 << 30, 1 << 33, 3
-
-    def __init__(self, folder):
-        super().__init__()
-        self.folder = folder
-
-    def allocate(self, size):
-        return np.full(size, 0xA5, np.uint8)
-
-    def clear(self, buffer):
-        buffer[:] = 0
-
-    def write(self, buffer, offset, data):
-        buffer[offset : offset + data.nbytes] = data.view(np.uint8)
-
-    def read(self, buffer, into):
-        into.view(np.uint8)[:] = buffer[: into.nbytes]
-
-    def copy(self, source, target, offset, size):
-        self.write(target, offset, source[:size])
-
-    def compile(self, kernel, strict):
-        (self.folder / "kernel.cu").write_text(kernel.source)
-        library = self.folder / f"{id(kernel)}.so"
-        flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-ffp-contract=off", f"-I{self.folder}", "-x", "c++"]
-        subprocess.run([program("g++"), *flags, ROOT / "tests/cuda_shim.h", "-o", library], check=True)
-        return ctypes.CDLL(library)
-
-    def run_tiles(self, library, groups, buffers, scalars):
-        pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
-        library.launch(groups, pointers, np.ctypeslib.as_ctypes(scalars.words))
-
-
-@pytest.fixture
-def shim(tmp_path, monkeypatch):
-    """The name of a target that runs CUDA-C on the CPU."""
-    if sys.platform != "linux":
-        pytest.skip("the shim uses ucontext")
-    target = CupyTarget("shim", "", "")
-    target.cards = lambda: ([Device("shim:0", "shim", "g++", "cpu", "g++", True)], {})
-    target.open = lambda device: ShimDriver(tmp_path)
-    monkeypatch.setattr(
-        "nablajit.api.specialisation.find_target", lambda each: target if each == "shim" else find_target(each)
-    )
-    return "shim"
-
-
 @pytest.mark.parametrize(("name", "precision"), [*((name, "fp64") for name in CASES), ("localvol", "fp32")])
 @pytest.mark.slow
 def test_cuda_text_runs_under_a_shim(name, precision, shim):
     assert_agrees(*CASES[name], {"target": shim, "precision": precision}, paths=300, first_path=2**32 - 9)
-
-
-@pytest.mark.slow
-def test_the_cuda_text_of_meetings_compiles_and_runs_under_a_shim(shim, nvrtc, monkeypatch):
-    @nabla.jit(paths=1024, population=512)
-    def exposure(spot, vol):
-        early, late = spot * np.exp(vol * nabla.normal(2).cumsum())
-        return max(nabla.expect(late, early) - nabla.mean(late), 0)
-
-    sources, compile_with_gcc = [], ShimDriver.compile
-    monkeypatch.setattr(ShimDriver, "compile", lambda *a: sources.append(a[1].source) or compile_with_gcc(*a))
-    found, expected = (exposure(100.0, 0.2, target=each) for each in (shim, "cpu"))
-    assert [found.value, *found.greeks.values()] == pytest.approx([expected.value, *expected.greeks.values()], rel=1e-9)
-    assert len(sources) > 1 and all(compile_cuda(each, "90", False).startswith(b"\x7fELF") for each in sources)

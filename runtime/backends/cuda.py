@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,6 +115,7 @@ class _CupyDriver(Driver):
         self.cupy = cupy
         self.name = name
         self.number = device
+        self.modules: dict[str, Any] = {}  # by their source: see `command`
         self.errors = (
             cuda.runtime.CUDARuntimeError,
             cuda.driver.CUDADriverError,
@@ -146,12 +148,20 @@ class _CupyDriver(Driver):
     def copy(self, source: Any, target: Any, offset: int, size: int) -> None:
         target[offset : offset + size] = source[:size]
 
-    def compile(self, kernel: Kernel, strict: bool) -> Any:
+    def module(self, source: str, strict: bool) -> Any:
         if self.cupy.cuda.runtime.is_hip:
-            module = self.cupy.RawModule(code=kernel.source, options=HIPRTC_OPTIONS)
-        else:
-            module = self.cupy.cuda.function.Module()
-            module.load(compile_cuda(kernel.source, self.cupy.cuda.Device().compute_capability, strict))
+            return self.cupy.RawModule(code=source, options=HIPRTC_OPTIONS)
+        module = self.cupy.cuda.function.Module()
+        module.load(compile_cuda(source, self.cupy.cuda.Device().compute_capability, strict))
+        return module
+
+    def command(self, source: str, name: str, groups: int, buffers: Sequence[Any]) -> Callable[[], None]:
+        if source not in self.modules:
+            self.modules[source] = self.module(source, strict=True)
+        return partial(self.modules[source].get_function(name), (groups,), (THREADS,), tuple(buffers))
+
+    def compile(self, kernel: Kernel, strict: bool) -> Any:
+        module = self.module(kernel.source, strict)
         names = ("fixed_f64", "fixed_f32") if kernel.reads_fixed and not self.cupy.cuda.runtime.is_hip else ()
         fixed = [module.get_global_var(name) for name in names]
         run_paths = module.get_function("run_paths")

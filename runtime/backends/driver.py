@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
@@ -95,6 +95,13 @@ class Driver(ABC):
     @abstractmethod
     def run_tiles(self, program: DeviceProgram, groups: int, buffers: Sequence[DeviceBuffer], scalars: Scalars) -> None:
         """Run every tile, with scratch memory for `groups` work-groups at a time."""
+
+    def command(self, source: str, name: str, groups: int, buffers: Sequence[DeviceBuffer]) -> Callable[[], None]:
+        """A call that queues a kernel of CUDA-C. It is asked for only if the profile `settles_meetings`.
+
+        Such a driver's buffers can be sliced, by bytes.
+        """
+        raise NotImplementedError
 
     def most_groups(self, program: DeviceProgram, group_bytes: int) -> int:
         """The most work-groups for one dispatch. The more there are, the less its last few matter."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-
-import numpy as np
+from collections import defaultdict
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from ...ir.nodes import INT, Buffer, Space
 from ...targets.layout import Kernel
-from ..launch import Launch
+from ..launch import Inputs
 
 LAUNCH_SECONDS = 0.1  # short enough for a display's watchdog, and for Ctrl-C
 _MOST_GROWTH = 16  # from one launch to the next, since a sweep's later rows may have longer paths
@@ -51,15 +52,16 @@ class Paces:
         self.scalars = [kernel.layout.places[each.name].position for each in integers if not isinstance(each, Buffer)]
         self.arrays = [each for each in integers if isinstance(each, Buffer) and each.space is Space.INPUT]
         self.fewest_tiles = fewest_tiles
-        self.known: dict[tuple[int, ...], Pace] = {}
+        self.known: dict[tuple[int, ...], defaultdict[int, Pace]] = {}
+        self.in_use: WeakKeyDictionary[Inputs, defaultdict[int, Pace]] = WeakKeyDictionary()
 
-    def of(self, launch: Launch) -> Pace:
-        inputs = launch.inputs
-        sizes = [inputs.numbers.item(position) for position in self.scalars]
-        sizes += [np.max(inputs.numbers[inputs.span(each)], initial=0) for each in self.arrays]
-        key = (launch.piece or 0, *(math.frexp(each)[1] for each in sizes))
-        if key not in self.known:
+    def of(self, inputs: Inputs) -> defaultdict[int, Pace]:
+        """By `Launch.piece`. The launches of a flight share their inputs, which are looked at once."""
+        if inputs not in self.in_use:
+            sizes = [inputs.numbers.item(position) for position in self.scalars]
+            sizes += [inputs.numbers[inputs.span(each)].max(initial=0) for each in self.arrays]
             if len(self.known) >= _MOST_PACES:
                 self.known.clear()
-            self.known[key] = Pace(self.fewest_tiles)
-        return self.known[key]
+            key = tuple(math.frexp(each)[1] for each in sizes)
+            self.in_use[inputs] = self.known.setdefault(key, defaultdict(partial(Pace, self.fewest_tiles)))
+        return self.in_use[inputs]

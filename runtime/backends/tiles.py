@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
+from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +26,20 @@ _SMALLEST_BLOCK = 1 << 23  # the most that a layer of tiles holds
 _LARGEST_BLOCK = 1 << 32
 _MOST_BYTES_FETCHED_TWICE = 1 << 19  # which takes less time than a launch to add two arrays
 NO_FAILURE = 0xFFFFFFFF
+
+
+class Report(IntEnum):
+    """The words in which a kernel tells how its paths have fared."""
+
+    LOWEST = 0  # the lowest failing position. Once it is anything but `NO_FAILURE`, no more paths start.
+    CHECK = 1  # of the path that was the first to fail
+    CUT_SHORT = 2  # a loop, by the driver
+    FINISHED = 3  # paths
+    POSITION = 4  # of the path that was the first to fail
+
+
+def empty_report() -> NDArray[np.uint32]:
+    return np.array([0 if word is Report.FINISHED else NO_FAILURE for word in Report], np.uint32)
 
 
 def block_size(launch: Launch) -> int:
@@ -66,20 +82,39 @@ class Runner:
             driver.write(buffer, start * type.size, as_type(inputs.numbers[start:], type))
         return buffer
 
+    def inputs_of(self, launch: Launch) -> list[DeviceBuffer]:
+        """A copy for each type. The stages that keep their outputs on the device share them."""
+        sent = launch.device_outputs.sent_inputs if launch.device_outputs else {}
+        for type in self.kernel.input_types - sent.keys():
+            sent[type] = self.send_inputs(launch.inputs, type)
+        return [sent[type] if type in sent else self.driver.buffer(0) for type in (F64, F32, INT)]
+
+    def as_one_command(self, launch: Launch, report: DeviceBuffer) -> Callable[[], None]:
+        """A call that queues all the paths of a launch, and waits for nothing. They may write only `device_outputs`.
+
+        Its caller must know that they are quick, and read the `report`.
+        """
+        assert launch.device_outputs and not launch.first_path and not len(launch.sums)
+        driver = self.driver
+        tiling = self.tiling(launch)
+        tiles = -(-launch.end // tiling.layer) * BATCHES
+        groups = min(tiles, tiling.most_groups)
+        scratch = driver.scratch(groups * tiling.group_bytes)
+        buffers = [*self.inputs_of(launch), driver.buffer(0), launch.device_outputs.buffer, scratch, report]
+        scalars = Scalars(0, 0, 0, launch.end, tiling.rounds, tiles, 0, 0, _keys(launch))
+        return partial(driver.run_tiles, self.program, groups, buffers, scalars)
+
     def run(self, launch: Launch) -> None:
         driver = self.driver
         wide = self.kernel.wide
         tiling = self.tiling(launch)
-        sent = launch.device_outputs.sent_inputs if launch.device_outputs else {}
-        for type in self.kernel.input_types - sent.keys():
-            sent[type] = self.send_inputs(launch.inputs, type)
-        inputs = [sent[type] if type in sent else driver.buffer(0) for type in (F64, F32, INT)]
+        inputs = self.inputs_of(launch)
         if launch.device_outputs:
             own = launch.device_outputs.buffer
         else:
             own = None if self.row_size else driver.zeros(launch.outputs.size * wide.size)
         start = 0
-        pace = self.paces.of(launch)
+        pace = self.paces.of(launch.inputs)[launch.piece or 0]
         # Whatever earlier calls have shown, these inputs may be slower. So the first launch at most fills the device.
         most_layers = min(-(-2 * min(tiling.most_groups, driver.groups_in_flight) // BATCHES), tiling.most_layers)
         sums = driver.array_of_zeros((2, *launch.sums.shape))  # of the finished blocks, and of the current one
@@ -87,11 +122,13 @@ class Runner:
         while start < launch.end:
             layers = min(max(pace.tiles(tiling.layer / BATCHES) // BATCHES, 1), most_layers)
             end = min(launch.end, start + layers * tiling.layer)
-            position, _ = run_range(start, max(launch.begin, start), end)
-            if position != NO_FAILURE:
-                position += start
-                _, check = run_range(position - position % BATCHES, position, position + 1)  # alone, for its own
-                raise PathFailed(self.kernel.checks[check], launch.origin + position)
+            report = run_range(start, max(launch.begin, start), end)
+            if report[Report.LOWEST] != NO_FAILURE:
+                if launch.piece is None:  # a piece has changed its path's state, and so cannot run again
+                    position = start + int(report[Report.LOWEST])
+                    start = position - position % BATCHES
+                    report = run_range(start, position, position + 1)  # alone, for its own check
+                raise self.failure(report, launch.origin + start)
             launch.report(end)
             start = end
             most_layers = tiling.most_layers
@@ -100,6 +137,9 @@ class Runner:
                 self.fetch_sums(sums, launch.sums)
         if own is not None:
             launch.outputs[:] = driver.fetch(own, launch.outputs.size, wide)
+
+    def failure(self, report: NDArray[Any], origin: int) -> PathFailed:
+        return PathFailed(self.kernel.checks[report[Report.CHECK]], origin + int(report[Report.POSITION]))
 
     def fetch_sums(self, halves: Any, into: Floats) -> None:
         if into.nbytes > _MOST_BYTES_FETCHED_TWICE:
@@ -116,8 +156,8 @@ class Runner:
         size = self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
         threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
-        if launch.piece is not None:  # a thread would spend longer on clearing and adding its sums than on one path
-            threads = 1 << 16
+        if launch.piece is not None:  # a thread would spend longer on starting, and on any sums, than on one path
+            threads = 1 << (16 if slots else 18)
         rounds = 1 if self.row_size else min(1 << max(launch.whole // threads - 1, 0).bit_length(), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES
         row_room = min(_MOST_ROW_BYTES, driver.largest_buffer, driver.memory // 16)
@@ -139,8 +179,8 @@ class Runner:
         start: int,
         begin: int,
         end: int,
-    ) -> tuple[int, int]:
-        """Run the positions from `begin` to `end`, and return what `finish_range` does."""
+    ) -> NDArray[np.uint32]:
+        """Run the positions from `begin` to `end`, and return their `Report`, whose positions count from `start`."""
         driver = self.driver
         slots = len(launch.sums)
         wide = self.kernel.wide
@@ -149,10 +189,10 @@ class Runner:
         groups = min(busy, tiling.most_groups)
         origin = launch.origin + start
         rows = driver.zeros(tiles * slots * wide.size)
-        report = np.array([NO_FAILURE] * 3 + [0], np.uint32)
+        report = empty_report()
         outputs = driver.buffer((end - begin) * self.row_size * wide.size) if own is None else own
         buffers = [*inputs, rows, outputs, driver.scratch(groups * tiling.group_bytes), driver.upload(report)]
-        keys = round_keys((launch.seed & LOW, launch.seed >> 32))
+        keys = _keys(launch)
         scalars = Scalars(origin & LOW, origin >> 32, begin - start, end - start, tiling.rounds, busy, slots, 0, keys)
         tile_paths = (end - begin) / busy
         first = 0
@@ -162,8 +202,8 @@ class Runner:
             some_tiles = scalars._replace(first_tile=first, tiles=first + count)
             driver.run_tiles(self.program, min(groups, count), buffers, some_tiles)
             driver.read(buffers[-1], report)  # waits
-            if report[0] != NO_FAILURE:
-                return int(report[0]), int(report[1])
+            if report[Report.LOWEST] != NO_FAILURE:
+                return report
             pace.learn(count, count * tile_paths, time.perf_counter() - started)
             first += count
         count = busy - first
@@ -178,25 +218,28 @@ class Runner:
             work()
         host_seconds = time.perf_counter() - sent
         driver.read(buffers[-1], report)
-        if report[0] == NO_FAILURE:  # after a failure, tiles end early
+        if report[Report.LOWEST] == NO_FAILURE:  # after a failure, tiles end early
             seconds = time.perf_counter() - started
             pace.learn(count, count * tile_paths, seconds, is_exact=host_seconds < seconds / 2)
-        return self.finish_range(launch, report, outputs, begin, end)
+        self.finish_range(launch, report, outputs, begin, end)
+        return report
 
     def finish_range(
         self, launch: Launch, report: NDArray[np.uint32], outputs: DeviceBuffer, begin: int, end: int
-    ) -> tuple[int, int]:
-        """Return the lowest failing position that a range saw, and the check of some failing path."""
+    ) -> None:
         driver = self.driver
-        if report[2] != NO_FAILURE:
+        if report[Report.CUT_SHORT] != NO_FAILURE:
             raise DeviceError(
                 f"{driver.name} cut a loop short: Mesa's software driver allows a path 65,535 loop trips in all."
                 '\n  Use fewer steps, or target="cpu-jit".'
             )
-        if report[0] == NO_FAILURE and report[3] != end - begin:
-            raise DeviceError(f"{driver.name} finished {report[3]:,} paths of {end - begin:,}, and reported no error.")
+        if report[Report.LOWEST] == NO_FAILURE and (finished := report[Report.FINISHED]) != end - begin:
+            raise DeviceError(f"{driver.name} finished {finished:,} paths of {end - begin:,}, and reported no error.")
         if self.row_size:
             first = (begin - launch.begin) * self.row_size
             count = (end - begin) * self.row_size
             launch.outputs[first : first + count] = driver.fetch(outputs, count, self.kernel.wide)
-        return int(report[0]), int(report[1])
+
+
+def _keys(launch: Launch) -> Sequence[int]:
+    return round_keys((launch.seed & LOW, launch.seed >> 32))

@@ -97,8 +97,10 @@ __constant__ double literals[] = {$literals};
 // The threads of a work-group interleave their buffers, so that neighbours touch neighbouring addresses.
 #define SCRATCH(type, offset, index) \
   ((IN_GLOBAL type *)(buffers + (u64)(offset - SUM_BYTES) * THREADS) + threadIdx.x)[(long long)index * THREADS]
-// The lowest failing position, and the check of some failing path. `failure[3]` counts the finished paths.
-#define FAIL(check) atomicMin(failure, position); failure[1] = check; goto abandoned
+// `Report` in tiles.py names the words of `failure`.
+#define FAIL(check) \
+  if (atomicMin(failure, position) == NO_FAILURE) { failure[1] = check; failure[4] = position; } \
+  goto abandoned
 
 // Position 0 is the path numbered `origin`, a multiple of BATCHES. Each thread of a tile runs `rounds` paths.
 extern "C" __global__ void __launch_bounds__(THREADS$residents) run_paths(

@@ -115,8 +115,10 @@ $open_sums
   for (position += position < begin ? THREADS * BATCHES : 0u; position < last; position += THREADS * BATCHES) {
     uint check = run_path(position);
     if (check != NO_FAILURE) {
-      atomicMin(failure[0], position);
-      failure[1] = check;
+      if (atomicMin(failure[0], position) == NO_FAILURE) {
+        failure[1] = check;
+        failure[4] = position;
+      }
       break;
     }
     finished++;

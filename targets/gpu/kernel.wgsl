@@ -98,8 +98,10 @@ $open_sums
   for (position += select(0u, THREADS * BATCHES, position < launch.begin); position < last; position += THREADS * BATCHES) {
     let check = run_path(position);
     if (check != NO_FAILURE) {
-      atomicMin(&failure[0], position);
-      atomicStore(&failure[1], check);
+      if (atomicMin(&failure[0], position) == NO_FAILURE) {
+        atomicStore(&failure[1], check);
+        atomicStore(&failure[4], position);
+      }
       break;
     }
     finished++;

@@ -36,7 +36,6 @@ SIZE = "flight.size"  # of each population
 BITS = "flight.bits"  # the logarithm of the populations
 # Room for the paths of a launch, which are whole rounds. Those past the last member repeat it, and add nothing.
 PATHS = "flight.paths"
-TERMS = "flight.terms"
 SHOWN = "flight.shown"  # each path's term of a quantile
 
 _BATCH_BITS = BATCHES.bit_length() - 1
@@ -44,7 +43,7 @@ _BATCH_BITS = BATCHES.bit_length() - 1
 
 @ir_pass
 def keep_meetings(path: Function, real: Type, wide: Type, known: Mapping[str, Pool], is_alone: bool) -> Function:
-    """`path` has its draws expanded. Its meetings stay, each on its pool, for `cut_at_meetings`.
+    """`path` has its draws expanded. Its terms and its meetings stay, each on its pool, for `cut_at_meetings`.
 
     `is_alone` says that a flight will be one population, whose results are then the same for all paths.
     """
@@ -59,8 +58,6 @@ class _Filler(LogReader):
         self.wide = wide
         self.known = known
         self.shown = self.array(SHOWN, F64, Space.OWN, self.length(PATHS))  # first, so that it can be fetched alone
-        self.terms = self.array(TERMS, F64, Space.SUM, constant(max(each.terms for each in known.values()), INT))
-        self.terms.role = Role.PARTIAL
         with self.activated():
             self.number_paths(is_alone)
 
@@ -121,11 +118,13 @@ class _Filler(LogReader):
         is_adjoint = buffer.name in self.adjoints and buffer.name != derivative_name(pools.ECHO)
         if buffer.role is not Role.OBSERVED and not is_adjoint:
             return
+        pool = self.parameters.setdefault(buffer.name, buffer)
+        assert isinstance(pool, Buffer)
         if instruction.op is ops.MEET:
-            self.perform(ops.MEET, (self.parameters.setdefault(buffer.name, buffer), index, operand))
+            self.perform(ops.MEET, (pool, index, operand))
             return
         term = operand if self.wide is F64 else self.convert(operand, self.wide)
         if not is_adjoint and self.known[buffer.name].kind is Kind.QUANTILE and index is constant(0, INT):
             self.store(self.shown, self.own, term)
-        else:
-            self.add_at(self.terms, index, ops.SELECT(self.is_member, term, 0.0))
+            term = constant(0, self.wide)
+        self.add_at(pool, index, ops.SELECT(self.is_member, term, 0.0))

@@ -7,12 +7,13 @@ from functools import cache
 import numpy as np
 
 from ....frontend.builtins.populations.basis import basis_for
+from ....ir.pools import Pool
 from ....regression import inverse_of
-from ...launch import Floats
+from ...launch import Floats, Integers
 
 # A bend at a knot costs as much as so many paths that miss by its size. So cells with few paths or none follow their
 # neighbours, and those with many do not notice.
-_STIFFNESS = 1.0
+STIFFNESS = 1.0
 
 
 @cache
@@ -52,6 +53,11 @@ def _splines(edges: Floats) -> tuple[Floats, Floats]:
     return np.stack([entering[:, 0] + curves * starts**2, entering[:, 1] - 2 * curves * starts, curves], axis=1), cost
 
 
+def cells_of(pool: Pool) -> int:
+    """A pool's terms are so many runs of equal length, and a path adds to one of them."""
+    return int(basis_for(pool.states).cells ** pool.states) if pool.states else 1
+
+
 def function_count(states: int) -> int:
     return len(functions_for(states)[1])
 
@@ -71,13 +77,11 @@ def _inverses(equations: Floats, least_eigenvalue: float) -> Floats:
     return inverses
 
 
-def by_cell(terms: Floats, cells: int, monomials: int) -> tuple[Floats, Floats]:
-    """From rows of a pool's terms, each cell's products of its monomials with each other, and with the targets."""
-    terms = terms.reshape(len(terms), cells, -1)
-    rows, columns = np.tril_indices(monomials)
-    products = np.zeros((len(terms), cells, monomials, monomials))
-    products[..., rows, columns] = products[..., columns, rows] = terms[..., : len(rows)]
-    return products, terms[..., len(rows) :]
+@cache
+def pair_places(monomials: int) -> Integers:
+    """As [monomial, monomial], where their product is among a cell's terms. Those with the targets follow them all."""
+    larger, smaller = (choose.outer(range(monomials), range(monomials)) for choose in (np.maximum, np.minimum))
+    return np.asarray(larger * (larger + 1) // 2 + smaller)
 
 
 class Fit:
@@ -87,9 +91,10 @@ class Fit:
         functions, cost = functions_for(states)
         self.cells, self.monomials, _ = functions.shape
         self.functions = functions.reshape(-1, functions.shape[2])
-        products, moments = by_cell(means, self.cells, self.monomials)
+        terms, places = means.reshape(len(means), self.cells, -1), pair_places(self.monomials)
+        products, moments = terms[..., places], terms[..., places[-1, -1] + 1 :]
         equations = self.functions.T @ (products @ functions).reshape(len(means), *self.functions.shape)
-        self.inverse = _inverses(equations + cost * (_STIFFNESS / paths), least_eigenvalue)
+        self.inverse = _inverses(equations + cost * (STIFFNESS / paths), least_eigenvalue)
         self.coefficients = self.solve(moments)
 
     def solve(self, moments: Floats) -> Floats:

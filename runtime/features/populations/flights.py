@@ -20,7 +20,8 @@ from ...engine.hooks import Feature
 from ...engine.request import Request
 from ...launch import Arguments, Floats, on_host
 from ...waiting import result_of
-from .flight import Flight, Logs
+from .flight import Flight
+from .manifest import Logs, by_name
 
 # The paths of a flight: on a CPU few enough for their state to stay in its cache, and on a GPU enough to fill it.
 _CPU_PATHS, _GPU_PATHS = 1 << 16, 1 << 21
@@ -45,10 +46,9 @@ class Filling(Feature):
         wide = F64 if draft.profile.fp64 else F32
         draft.pullback = None
         drawing = promote_buffers(remove_dead_code(expand_draws(path, prefer_ring=True, keeps_reruns=False)))
-        meeting = keep_meetings(
-            drawing, draft.recipe.real, wide, {each.name: each for each in self.pools}, self.is_alone
-        )
-        return cut_at_meetings(meeting, wide, draft.profile, draft.notes)
+        known = by_name(self.pools)
+        meeting = keep_meetings(drawing, draft.recipe.real, wide, known, self.is_alone)
+        return cut_at_meetings(meeting, known, wide, draft.profile, draft.notes)
 
 
 def population_sizes(paths: int, population: int) -> list[tuple[int, int]]:
@@ -96,6 +96,7 @@ class Flights:
                     self.pools,
                     notes["pools"],
                     notes["ahead"],
+                    notes["integers"],
                     self.state,
                     self.outputs,
                     request.seed,

@@ -26,8 +26,9 @@ from ...engine.request import OFFSET, Request, Rows, Table
 from ...engine.sums import Sums
 from ...launch import Arguments, Inputs, Launch
 from ...target import Executable
-from .flight import Flight, Logs
+from .flight import Flight
 from .flights import Flights
+from .manifest import Logs
 
 
 def stream_of(first_path: int) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any
 
@@ -15,7 +16,6 @@ from ....ir import ops
 from ....ir.dataflow import varying
 from ....ir.nodes import (
     BOOL,
-    F64,
     INT,
     INT_MAX,
     Buffer,
@@ -31,19 +31,18 @@ from ....ir.nodes import (
     results_of,
     walk,
 )
-from ....ir.pools import pools_of
+from ....ir.pools import Pool, is_pooled, pools_of
 from ....ir.profile import Profile
 from ....passes.optimise.promote import promote_buffers
 from ....passes.optimise.simplify import tidy
 from ....passes.registry import ir_pass
 from ....passes.staging.rows import StageBuilder
 from ..probes.tolerant import Variable
-from .filling import TERMS
 from .pieces import END, Cutter, Piece, reached_from
-from .state import State, halves
+from .state import State
+from .terms import StoredTerms, SummedTerms
 
 SHARED = "flight.shared"  # the shared integers as a launch finds them
-REPORT = "flight.report"  # and as it leaves them, in halves
 
 _MOST_REPEATED_COST = 24  # of a value that a later piece works out again, and so need not be kept
 _ZERO = constant(0, INT)
@@ -59,30 +58,32 @@ class Shared(IntEnum):
 
 
 @ir_pass
-def cut_at_meetings(function: Function, wide: Type, profile: Profile, notes: dict[str, Any]) -> Function:
+def cut_at_meetings(
+    function: Function, known: Mapping[str, Pool], wide: Type, profile: Profile, notes: dict[str, Any]
+) -> Function:
     """`notes` gets what the host must know.
 
     "pools" has their names, by number. "ahead" has, for each piece, the numbers of the pools at which a launch from
-    there may stop. "state" has the room that each path needs.
+    there may stop. "integers" counts the shared ones. "state" has the room that each path needs.
     """
-    resumer = _Resumer(function, wide, profile)
+    resumer = _Resumer(function, known, wide, profile)
     made = tidy(promote_buffers(resumer.rewritten()))
     notes |= {"pools": [each.name for each in resumer.pools], "state": resumer.state.extents}
-    notes["ahead"] = [resumer.pools_ahead(piece) for piece in resumer.pieces]
+    notes |= {"ahead": resumer.ahead, "integers": len(resumer.variables)}
     return made
 
 
 class _Resumer(StageBuilder):
-    def __init__(self, function: Function, wide: Type, profile: Profile) -> None:
+    def __init__(self, function: Function, known: Mapping[str, Pool], wide: Type, profile: Profile) -> None:
         super().__init__()
         self.name = function.name
-        self.wide = wide
         self.pools = pools_of(function)
         self.parameters = {each.name: each for each in function.parameters if each not in self.pools}
         self.varying = varying(function)
         cutter = Cutter(function.body)
         self.pieces = cutter.pieces
         self.aliases = cutter.aliases
+        self.ahead = [self.pools_ahead(piece) for piece in self.pieces]
         self.homes = {value: piece for piece in self.pieces for each in piece.statements for value in results_of(each)}
         self.costs: dict[Value, float] = {}
         self.shared: dict[Value, Variable] = {}
@@ -92,6 +93,13 @@ class _Resumer(StageBuilder):
             self.state = State(self, wide, profile)
             self.stops = [Variable(self, INT, field.name.lower(), 0) for field in Shared]
             self.find_room(cutter.repeated)
+            kind = StoredTerms if profile.settles_meetings else SummedTerms
+            self.terms = kind(self.state, {each: known[each.name] for each in self.pools}, len(self.variables))
+
+    @property
+    def variables(self) -> list[Variable]:
+        """All the shared integers."""
+        return [*self.stops, *self.shared.values()]
 
     def needs(self, piece: Piece) -> list[Value]:
         """The values of other pieces that one reads."""
@@ -156,14 +164,11 @@ class _Resumer(StageBuilder):
             self.kept[value] = self.state.new_buffer(value)
 
     def rewritten(self) -> Function:
-        variables = [*self.stops, *self.shared.values()]
+        variables = self.variables
         shared = self.array(SHARED, INT, Space.INPUT, constant(len(variables), INT))
-        report = self.array(REPORT, F64, Space.SUM, constant(2 * len(variables), INT))
-        self.parameters[TERMS] = self.parameters.pop(TERMS)  # it must be the last sum
 
         def write_report() -> tuple[()]:
-            for slot, half in enumerate(half for each in variables for half in halves(self, each.get(), self.wide)):
-                self.add_at(report, slot, half)
+            self.terms.report([each.get() for each in variables])
             return ()
 
         with self.activated():
@@ -171,6 +176,7 @@ class _Resumer(StageBuilder):
                 given = ops.LOAD(shared, number)
                 variable.set(ops.NE(given, 0) if variable.buffer.type is BOOL else given)
             self.running = Variable(self, INT, "running", self.stops[Shared.PIECE].get())
+            self.terms.start(self.running.get(), [[self.pools[number] for number in each] for each in self.ahead])
             self.loop(INT_MAX, [], lambda *_: ([], self.run_pieces()))
             self.site = None
             self.branch(ops.EQ(ops.PATH_LOW(), 0), write_report)
@@ -204,6 +210,7 @@ class _Resumer(StageBuilder):
         self.stops[Shared.PIECE].set(following)
         self.running.set(END if piece.meeting else following)
         if piece.meeting:
+            self.terms.finish(piece.meeting.buffer)
             self.stops[Shared.POOL].set(self.pools.index(piece.meeting.buffer))
             self.stops[Shared.POSITION].set(self.get(piece.meeting.operands[1]))
             self.stops[Shared.OUTPUT].set(self.get(piece.meeting.operands[2]))
@@ -226,6 +233,9 @@ class _Resumer(StageBuilder):
         op = instruction.op
         result = instruction.result
         if isinstance(result, Buffer) and result in self.kept:
+            return
+        if is_pooled(instruction):
+            self.terms.add(instruction.buffer, *self.get_all(instruction.operands[1:]))
             return
         if (
             not instruction.operands

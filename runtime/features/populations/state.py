@@ -40,12 +40,16 @@ class State:
 
         If one launch walks through many of its elements, a CPU's caches need each path's to lie together.
         """
-        name = f"state.{len(self.extents)}"
         extent = Extent.of(like)
-        self.extents[f"{name}.size"] = Extent(extent.length, extent.width * self.parts(like.type))
-        buffer = self.builder.array(name, F64, Space.OWN, self.builder.length(f"{name}.size"))
+        rows = Extent(extent.length, extent.width * self.parts(like.type))
+        buffer = self.new_rows(f"state.{len(self.extents)}", rows)
         buffer.role = Role.LANE_STATE if is_walked and self.has_lanes else Role.STATE
         return buffer
+
+    def new_rows(self, name: str, extent: Extent) -> Buffer:
+        """Room for so many numbers of each path."""
+        self.extents[f"{name}.size"] = extent
+        return self.builder.array(name, F64, Space.OWN, self.builder.length(f"{name}.size"))
 
     def places(self, buffer: Buffer, index: Value, type: Type) -> list[Value]:
         parts = self.parts(type)
