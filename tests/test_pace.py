@@ -84,10 +84,8 @@ def test_a_kernel_starts_small_once_and_timing_changes_no_bit(name, gpu, monkeyp
     monkeypatch.setattr(driver, "run_tiles", run_tiles)
     quick = itertools.repeat(1e-7)
     cold = run(4, quick)
-    assert (
-        launches[0] == driver.fewest_groups
-        and min(256 - launches[0], launches[0] + 1) <= launches[1] <= 16 * launches[0]
-    )
+    assert launches[0] == driver.fewest_groups
+    assert launches[0] < launches[1] <= 16 * launches[0] or launches[0] + launches[1] == 256  # a layer's last tiles
     np.testing.assert_array_equal(run(4, quick), cold)
     assert launches[0] >= 256
     run(5, quick)
