@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from ...ir import functions, ops
-from ...ir.nodes import BOOL, FALSE, INT, TRUE, Constant, Operand, Value, constant, literal
+from ...ir.nodes import BOOL, FALSE, INT, TRUE, Constant, Loop, Operand, Value, constant, literal
 from ...ir.op import Op, match
 
 Rule: TypeAlias = Callable[..., Operand | None]
@@ -28,6 +28,8 @@ def _add(a: Value, b: Value) -> Operand | None:
         return inner[0] + (inner[1] + b) if isinstance(b, Constant) else (inner[0] + b) + inner[1]
     elif (inner := match(b, ops.ADD)) and isinstance(inner[1], Constant):
         return (a + inner[0]) + inner[1]
+    elif isinstance(b, Constant) and (inner := match(a, ops.SUB)) and isinstance(inner[0], Constant):
+        return (inner[0] + b) - inner[1]
     if negated := match(b, ops.NEG):
         return a - negated[0]
     return None
@@ -43,6 +45,11 @@ def _subtract(a: Value, b: Value) -> Operand | None:
             return a + -b
         if b in (terms := match(a, ops.ADD)):
             return terms[1 - terms.index(b)]
+        # So that the lengths of `x[k + 1 :]` and `y[1 : n - k]` are one value, and their loops can be joined.
+        if terms and isinstance(terms[1], Constant):
+            return (terms[0] - b) + terms[1]
+        if (terms := match(b, ops.ADD)) and isinstance(terms[1], Constant):
+            return (a - terms[0]) - terms[1]
     if negated := match(b, ops.NEG):
         return a + negated[0]
     return None
@@ -86,6 +93,9 @@ def _select(condition: Value, a: Value, b: Value) -> Operand | None:
         return a
     if opposite := match(condition, ops.NOT):
         return ops.SELECT(opposite[0], b, a)
+    if a is constant(0, INT) and isinstance(loop := b.definition, Loop) and b is loop.index:
+        # Broadcasting stretches an axis of length 1, and then the only index of a loop of that length is 0.
+        return b if match(condition, ops.EQ) == (loop.count, constant(1, INT)) else None
     if a.type is BOOL:
         if isinstance(a, Constant):
             return condition | b if a is TRUE else ~condition & b
