@@ -30,7 +30,7 @@ OURS["cva"] = OURS["particles"] | {"pathwise": {"pathwise": True}}
 JAX_STYLES = ("scatter", "product")
 INPUTS = {"particles": ["vol", "vol_of_vol"], "cva": ["market.swap_quotes", "market.vol", "market.hazard_rates"]}
 POINTS = {"particles": [0.2, 0.5], "cva": [*market.swap_quotes, market.vol, *market.hazard_rates]}
-ROUNDS = 2
+SECONDS, FEWEST_ROUNDS = 3, 2  # for which each contender is timed
 prepared = {}  # in a contender's process
 
 
@@ -84,7 +84,7 @@ def prepare(name, contender, target, precision):
                 np.hstack([found.stderr, *(found.greeks_stderr[each] for each in inputs)]),
             )
 
-        run(population * (1 if on_cpu else populations))
+        run(population * (1 if on_cpu else 2))  # small, since all the contenders share a GPU's memory until their turn
     prepared.update(run=run, clock=time.process_time if on_cpu else time.perf_counter)
 
 
@@ -100,7 +100,10 @@ def compare(name, workers, ready):
         each.exception()  # waits
     for contender, worker in workers.items():
         ready[contender].result()
-        times, (estimates[contender], *_) = zip(*(worker.submit(measure).result() for _ in range(ROUNDS)))
+        times = []
+        while len(times) < FEWEST_ROUNDS or sum(times) < SECONDS:
+            took, estimates[contender] = worker.submit(measure).result()
+            times.append(took)
         seconds[contender] = min(times)
         worker.shutdown()
         print(f"{name}, {'JAX by ' * (contender in JAX_STYLES)}{contender}: {seconds[contender]:.3f} s", flush=True)

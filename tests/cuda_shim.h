@@ -19,7 +19,7 @@
 
 using std::isfinite, std::max, std::min;
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
-static jmp_buf scheduler, threads[128];  // `swapcontext` would make a system call at every turn
+static jmp_buf scheduler, threads[1024];  // `swapcontext` would make a system call at every turn
 
 static void __syncthreads() { if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1); }
 static unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
@@ -62,11 +62,11 @@ static void run_thread() {
 
 static void take_turn() { if (!_setjmp(scheduler)) _longjmp(threads[threadIdx.x], 1); }
 
-extern "C" void launch(unsigned groups, void **buffers, unsigned *scalars) {
+extern "C" void launch(unsigned groups, unsigned size, void **buffers, unsigned *scalars) {
   const size_t stack_bytes = 1 << 17;
-  static std::vector<char> stacks(THREADS * stack_bytes);
+  static std::vector<char> stacks(size * stack_bytes);
   b = buffers, s = scalars, gridDim.x = groups;
-  for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) {
+  for (threadIdx.x = 0; threadIdx.x < size; threadIdx.x++) {
     ucontext_t context;
     getcontext(&context);
     context.uc_stack = {&stacks[threadIdx.x * stack_bytes], 0, stack_bytes};
@@ -74,8 +74,8 @@ extern "C" void launch(unsigned groups, void **buffers, unsigned *scalars) {
     if (!_setjmp(scheduler)) setcontext(&context);
   }
   for (blockIdx.x = 0; blockIdx.x < groups; blockIdx.x++)
-    for (running = THREADS; running;) {
-      for (threadIdx.x = 0; threadIdx.x < THREADS; threadIdx.x++) take_turn();
-      if (running % THREADS) abort();  // some threads have left the others at a barrier
+    for (running = size; running;) {
+      for (threadIdx.x = 0; threadIdx.x < size; threadIdx.x++) take_turn();
+      if (running % size) abort();  // some threads have left the others at a barrier
     }
 }

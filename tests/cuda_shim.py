@@ -10,6 +10,7 @@ import numpy as np
 from nablajit.runtime.backends.cuda import CupyTarget
 from nablajit.runtime.backends.driver import Driver
 from nablajit.runtime.target import Device
+from nablajit.targets.gpu.c_family import THREADS
 
 SHIM = Path(__file__).with_name("cuda_shim.h")
 FLAGS = ["-std=c++20", "-shared", "-fPIC", "-w", "-ffp-contract=off", "-x", "c++"]
@@ -50,12 +51,16 @@ class ShimDriver(Driver):
     def compile(self, kernel, strict):
         return self.library(kernel.source, "run_paths")
 
-    def command(self, source, name, groups, buffers):
-        return functools.partial(self.run_tiles, self.library(source, name), groups, buffers, None)
+    def command(self, source, name, groups, threads, buffers):
+        return functools.partial(launch, self.library(source, name), groups, threads, buffers)
 
     def run_tiles(self, library, groups, buffers, scalars):
-        pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
-        library.launch(groups, pointers, scalars and np.ctypeslib.as_ctypes(scalars.words))
+        launch(library, groups, THREADS, buffers, np.ctypeslib.as_ctypes(scalars.words))
+
+
+def launch(library, groups, threads, buffers, words=None):
+    pointers = (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers))
+    library.launch(groups, threads, pointers, words)
 
 
 def shim_target(compiler, folder):

@@ -12,8 +12,7 @@ from test_populations_misfit import squared_fit
 import nablajit as nabla
 from nablajit.runtime.backends import pace
 from nablajit.runtime.backends.nvrtc import compile_cuda
-from nablajit.runtime.features.populations import host, settler
-from nablajit.runtime.features.populations.settling import settling_source
+from nablajit.runtime.features.populations import host, settler, settling
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +44,7 @@ def assert_agrees(payoff, device, tolerance=1e-8, **options):
 
 def test_the_kernels_compile(nvrtc):
     inspection = nabla.jit(everything).inspect(0.8, 0.5, target="cuda")
-    assert compile_cuda(settling_source(), "90", True).startswith(b"\x7fELF")
+    assert compile_cuda(settling.source(), "90", True).startswith(b"\x7fELF")
     assert compile_cuda(inspection.source, "90", False).startswith(b"\x7fELF")
 
 

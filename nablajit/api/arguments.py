@@ -128,6 +128,14 @@ def is_selected(path: Path, greeks: bool | tuple[str, ...]) -> bool:
     return any(dotted(path[:length]) in greeks for length in range(1, len(path) + 1))
 
 
+def _may_hold_selected(path: Path, greeks: bool | tuple[str, ...]) -> bool:
+    """If not, a container need not be looked into, which for a book of records would take long."""
+    if isinstance(greeks, bool):
+        return greeks
+    own = f"{dotted(path)}."
+    return any(name.startswith(own) or own.startswith(f"{name}.") for name in greeks)
+
+
 def greek_inputs(
     parts: Mapping[Any, Any],
     integers: frozenset[str],
@@ -144,7 +152,11 @@ def greek_inputs(
         if type and (is_number(thing) or is_array(thing)):
             if type is F64 and is_selected(here, greeks):
                 found[key] = Input(here, parameter) if is_number(thing) else _array_input(thing, here, parameter)
-        elif (inner := parts_of(thing)) and _is_followed(thing, within, inputs, here):
+        elif (
+            _may_hold_selected(here, greeks)
+            and (inner := parts_of(thing))
+            and _is_followed(thing, within, inputs, here)
+        ):
             annotated = frozenset[str]() if inner[0] in (dict, list, tuple) else integer_names(inner[0])
             cls, fields = inner
             if (declared := field_names(cls)) is not None:  # what a dataclass does not declare counts only if read
@@ -185,10 +197,14 @@ def leaves(parts: InputTree) -> Iterator[Input]:
 def require_known_names(
     option: str, names: tuple[str, ...], arguments: Mapping[str, Any], integers: frozenset[str], inputs: Inputs
 ) -> None:
-    paths = [leaf.path for leaf in leaves(greek_inputs(arguments, integers, inputs, True))]
-    known = dict.fromkeys(dotted(path[:length]) for path in paths for length in range(1, len(path) + 1))
+    def names_among(greeks: bool | tuple[str, ...]) -> dict[str, None]:
+        paths = [leaf.path for leaf in leaves(greek_inputs(arguments, integers, inputs, greeks))]
+        return dict.fromkeys(dotted(path[:length]) for path in paths for length in range(1, len(path) + 1))
+
+    found = names_among(names)
     for name in names:
-        if name not in known:
+        if name not in found:
+            known = names_among(True)
             exists = name in arguments or name in map(dotted, inputs)
             reason = "is an integer or is fixed at compile time, so it has no Greek." if exists else "is not an input."
             hint = "" if exists else suggestion(name, known)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,6 +105,7 @@ class _Program(NamedTuple):
     run_paths: Any
     add_tiles: Any
     fixed: list[int]  # the addresses of the inputs in constant memory
+    fixed_from: WeakValueDictionary[int, Any]  # by those, the buffers that were last copied there
     shared_bytes: int
     module: Any  # which must outlive its functions
 
@@ -155,10 +157,10 @@ class _CupyDriver(Driver):
         module.load(compile_cuda(source, self.cupy.cuda.Device().compute_capability, strict))
         return module
 
-    def command(self, source: str, name: str, groups: int, buffers: Sequence[Any]) -> Callable[[], None]:
+    def command(self, source: str, name: str, groups: int, threads: int, buffers: Sequence[Any]) -> Callable[[], None]:
         if source not in self.modules:
             self.modules[source] = self.module(source, strict=True)
-        return partial(self.modules[source].get_function(name), (groups,), (THREADS,), tuple(buffers))
+        return partial(self.modules[source].get_function(name), (groups,), (threads,), tuple(buffers))
 
     def compile(self, kernel: Kernel, strict: bool) -> Any:
         module = self.module(kernel.source, strict)
@@ -167,14 +169,18 @@ class _CupyDriver(Driver):
         run_paths = module.get_function("run_paths")
         if kernel.shared_bytes and not self.cupy.cuda.runtime.is_hip:
             self.cupy.cuda.driver.funcSetAttribute(run_paths.ptr, _MOST_SHARED_ATTRIBUTE, kernel.shared_bytes)
-        return _Program(run_paths, module.get_function("add_tiles"), fixed, kernel.shared_bytes, module)
+        return _Program(
+            run_paths, module.get_function("add_tiles"), fixed, WeakValueDictionary(), kernel.shared_bytes, module
+        )
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         cuda = self.cupy.cuda
         for address, size, inputs in zip(program.fixed, (8, 4), buffers):
-            count = min(inputs.nbytes, size * FIXED_INPUTS)
-            kind = cuda.runtime.memcpyDeviceToDevice
-            cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
+            if program.fixed_from.get(address) is not inputs:  # their scalars never change
+                count = min(inputs.nbytes, size * FIXED_INPUTS)
+                kind = cuda.runtime.memcpyDeviceToDevice
+                cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
+                program.fixed_from[address] = inputs
         program.run_paths((groups,), (THREADS,), (*buffers, *scalars.words), shared_mem=program.shared_bytes)
 
     def most_groups(self, program: Any, group_bytes: int) -> int:

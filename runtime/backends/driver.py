@@ -96,7 +96,9 @@ class Driver(ABC):
     def run_tiles(self, program: DeviceProgram, groups: int, buffers: Sequence[DeviceBuffer], scalars: Scalars) -> None:
         """Run every tile, with scratch memory for `groups` work-groups at a time."""
 
-    def command(self, source: str, name: str, groups: int, buffers: Sequence[DeviceBuffer]) -> Callable[[], None]:
+    def command(
+        self, source: str, name: str, groups: int, threads: int, buffers: Sequence[DeviceBuffer]
+    ) -> Callable[[], None]:
         """A call that queues a kernel of CUDA-C. It is asked for only if the profile `settles_meetings`.
 
         Such a driver's buffers can be sliced, by bytes.

@@ -165,7 +165,9 @@ class Runner:
         own_sums = 0 if kernel.atomics else -(-slots * size // 64) * 64
         group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
         room = min(driver.largest_buffer, driver.memory // 8)
-        most_groups = min(room // max(group_bytes, 1), driver.most_groups(self.program, group_bytes))
+        # Starting a work-group costs as much as a short piece, so there should be as few as for scratch memory.
+        wanted = driver.most_groups(self.program, max(group_bytes, launch.piece is not None))
+        most_groups = min(room // max(group_bytes, 1), wanted)
         return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
 
     def run_range(

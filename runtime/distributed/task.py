@@ -25,6 +25,7 @@ class Task:
     first_path: int
     threads: int | None
     whole: int = 0  # see `Launch`
+    handed_over: int = 0  # how many of the outputs, from the first, the host's stages need of the device's
 
     @property
     def bytes_sent(self) -> int:
@@ -44,7 +45,7 @@ class Task:
             if not paths:
                 continue
             if on_device and part.target is not first.target:
-                outputs = on_device.fetch(self.outputs)
+                outputs = on_device.fetch(self.handed_over)
                 on_device = None
             launch = Launch(
                 self.inputs, sums, outputs, self.seed, self.first_path, paths, self.threads, whole=self.whole

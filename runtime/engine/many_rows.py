@@ -206,16 +206,19 @@ class _Chunk:
             cells.SLOTS: self.cell_slots,
             **blocks.positions(self.rows),
         }
+        block_slots = 0 if build.recipe.sampling else rows * blocks.busy * self.cell_slots
         if build.recipe.sampling:
             arguments[cells.SUMMARY_LENGTH] = 0
             size = arguments[cells.CELLS_LENGTH] = rows * request.paths * self.sample_width()
         else:
-            arguments[cells.CELLS_LENGTH] = blocks.count * rows * blocks.busy * self.cell_slots
+            arguments[cells.CELLS_LENGTH] = blocks.count * block_slots
             arguments |= self.summary_arguments()
             size = arguments[cells.SUMMARY_LENGTH]
         known = {name: each for name, each in arguments.items() if name in build.layout.places}
         inputs = Inputs(build.layout, known, build.outline.host_reads)
-        return Task(inputs, self.stage_paths(), 0, inputs.sizes[Space.OUTPUT], size, request.seed, 0, request.threads)
+        task = Task(inputs, self.stage_paths(), 0, inputs.sizes[Space.OUTPUT], size, request.seed, 0, request.threads)
+        task.handed_over = task.outputs - (blocks.count - 1) * block_slots  # the first block holds the sum of all
+        return task
 
     def sample_width(self) -> int:
         assert self.build.single

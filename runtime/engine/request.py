@@ -53,6 +53,8 @@ class Table:
         return name in self.shared or name in self.columns
 
     def take(self, rows: Rows | Integers) -> Table:
+        if isinstance(rows, range) and rows == range(self.rows):
+            return self
         numbers = as_indexes(rows)
         return Table(self.shared, {name: column[numbers] for name, column in self.columns.items()}, len(numbers))
 

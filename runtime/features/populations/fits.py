@@ -64,6 +64,8 @@ def function_count(states: int) -> int:
 
 def _inverses(equations: Floats, least_eigenvalue: float) -> Floats:
     """The same as `inverse_of`, which is far slower, and is needed only where some functions may repeat others."""
+    if len(equations) > 1 and (equations == equations[0]).all():  # as when the state is a constant
+        return np.broadcast_to(_inverses(equations[:1], least_eigenvalue), equations.shape)
     diagonal = np.einsum("pii->pi", equations)
     try:
         inverses = np.asarray(np.linalg.inv(equations), np.float64)

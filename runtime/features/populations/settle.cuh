@@ -3,7 +3,8 @@
 
 typedef unsigned long long u64;
 
-#define THREADS $threads
+#define ADDING_THREADS $adding_threads
+#define SETTLING_THREADS $settling_threads
 #define BATCHES $batches
 #define END $end
 #define NO_FAILURE ${no_failure}u
@@ -14,7 +15,7 @@ typedef unsigned long long u64;
 #define PARTS 4  // of the sum over a work-group's threads
 #define WINDOW 25  // cells that a work-group sums at once
 #define DEVICE static __device__ __forceinline__
-#define EACH(index, count) for (int index = threadIdx.x; index < (count); index += THREADS)
+#define EACH(index, count) for (int index = threadIdx.x; index < (count); index += SETTLING_THREADS)
 
 enum { $kinds };
 enum { $halts };
@@ -39,10 +40,10 @@ DEVICE Meeting meeting_of(const Flight *flight, const double *state, const unsig
 }
 
 // Fills sums[batch][term]. A work-group takes one of a cell's terms in one batch at a time, for a window of cells.
-extern "C" __global__ void __launch_bounds__(THREADS) add_terms(
+extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
     const unsigned *__restrict__ status, const Flight *__restrict__ flight, const double *__restrict__ state,
     double *__restrict__ sums) {
-  __shared__ double totals[WINDOW][THREADS], parts[WINDOW][PARTS];
+  __shared__ double totals[WINDOW][ADDING_THREADS], parts[WINDOW][PARTS];
   if (status[0] != NO_FAILURE) return;
   const Meeting meeting = meeting_of(flight, state, status);
   if (!meeting.is_new) return;
@@ -54,11 +55,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) add_terms(
     const double *terms = state + flight->terms + (u64)term * flight->paths + batch * rounds;
     const double *own_cells = state + flight->cell + batch * rounds;
     for (int cell = 0; cell < count; cell++) totals[cell][thread] = 0;
-    for (int start = thread; start < rounds; start += 8 * THREADS) {
+    for (int start = thread; start < rounds; start += 8 * ADDING_THREADS) {
       double loaded[8], places[8];  // all the loads come first, so that their waits overlap
 #pragma unroll
       for (int i = 0; i < 8; i++) {
-        const int path = start + i * THREADS;
+        const int path = start + i * ADDING_THREADS;
         loaded[i] = path < rounds ? terms[path] : 0;
         places[i] = path < rounds && cells > 1 ? own_cells[path] : 0;
       }
@@ -68,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) add_terms(
     }
     __syncthreads();
     if (thread < count * PARTS) {
-      const int length = THREADS / PARTS;
+      const int length = ADDING_THREADS / PARTS;
       const double *own = totals[thread / PARTS] + thread % PARTS * length;
       double total = 0;
       for (int i = 0; i < length; i++) total += own[(i + thread) % length];  // each thread from a bank of its own
@@ -210,7 +211,7 @@ DEVICE void conclude(const Flight *flight, const Meeting &meeting, const double 
 }
 
 // A work-group for each population, and one more, which keeps the evidence for misfit.py.
-extern "C" __global__ void __launch_bounds__(THREADS) settle(
+extern "C" __global__ void __launch_bounds__(SETTLING_THREADS) settle(
     unsigned *status, const Flight *__restrict__ flight, const double *__restrict__ state, const double *__restrict__ sums,
     double *inputs_f64, float *inputs_f32, int *inputs_i32, const double *__restrict__ reals, double *work,
     double *inverses, double *evidence) {

@@ -16,9 +16,10 @@ from ....ir.nodes import BATCHES, F32, F64, INT
 from ...backends.driver import DeviceBuffer
 from ...backends.tiles import NO_FAILURE, Report, Runner, empty_report
 from ...launch import NO_SUMS, Floats, Integers
+from . import settling
 from .host import EXAMINED_TOGETHER, Host, Meeting
 from .resuming import SHARED, Shared
-from .settling import EVIDENCE_HEAD, HALTED, WORK_VECTORS, FlightFacts, Halt, Word, describe_pools, settling_source
+from .settling import EVIDENCE_HEAD, HALTED, WORK_VECTORS, FlightFacts, Halt, Word, describe_pools
 from .terms import CELL, REPORT, TERMS
 
 _FIRST_QUEUED, _MOST_QUEUED = 4, 32  # meetings, before the host looks
@@ -103,8 +104,11 @@ class Settler:
         common = self.sent_status, all_facts, self.on_device.buffer, self.sums
         inputs = sent[F64], sent.get(F32, sent[F64]), sent[INT]
         others = *inputs, self.reals, self.work, self.inverses, self.evidence
-        self.add_terms = driver.command(settling_source(), "add_terms", driver.groups_in_flight, common)
-        self.settle = driver.command(settling_source(), "settle", flight.populations + 1, (*common, *others))
+        source = settling.source()
+        self.add_terms = driver.command(source, "add_terms", driver.groups_in_flight, settling.ADDING_THREADS, common)
+        self.settle = driver.command(
+            source, "settle", flight.populations + 1, settling.SETTLING_THREADS, (*common, *others)
+        )
 
     def meetings(self) -> Iterator[Meeting]:
         """Run the flight, and yield the meetings that the host must attend."""
@@ -118,7 +122,7 @@ class Settler:
                 except PathFailed:
                     self.collect(with_slopes=True)
                     raise
-                queued = max(queued // 4, 1) if halt else min(2 * queued, _MOST_QUEUED)
+                queued = _FIRST_QUEUED if halt else min(4 * queued, _MOST_QUEUED)
                 if halt or (self.host.groups and self.status[Word.FITS] >= self.collected_fits + EXAMINED_TOGETHER):
                     self.collect(with_slopes=halt >= Halt.NO_ROOM)
                 if not halt:

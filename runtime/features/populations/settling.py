@@ -13,7 +13,6 @@ import numpy as np
 from ....frontend.builtins.populations.basis import MOST_STATES
 from ....ir.nodes import BATCHES
 from ....ir.pools import Kind
-from ....targets.gpu.c_family import THREADS
 from ...backends.tiles import NO_FAILURE, Report
 from ...launch import Floats
 from .fits import STIFFNESS, cells_of, function_count, functions_for
@@ -21,6 +20,7 @@ from .host import Host
 from .pieces import END
 from .resuming import Shared
 
+ADDING_THREADS, SETTLING_THREADS = 128, 512  # in a work-group
 HALTED = NO_FAILURE - 1  # as the report's lowest position
 WORK_VECTORS = 3  # for each population, of as many numbers as a pool has terms
 EVIDENCE_HEAD = 2  # a fit's evidence starts with its pool's number and its position
@@ -84,7 +84,7 @@ class PoolFacts(NamedTuple):
 
 
 @cache
-def settling_source() -> str:
+def source() -> str:
     def declared(*names: str) -> str:
         return f"int {', '.join(names)};"
 
@@ -92,7 +92,8 @@ def settling_source() -> str:
         return ", ".join(f"{prefix}{each.name} = {each.value}" for each in members)
 
     return Template(files(__package__).joinpath("settle.cuh").read_text(encoding="utf-8")).substitute(
-        threads=THREADS,
+        adding_threads=ADDING_THREADS,
+        settling_threads=SETTLING_THREADS,
         batches=BATCHES,
         end=END,
         work_vectors=WORK_VECTORS,
