@@ -31,6 +31,7 @@ from nablajit.passes.lower.draws import expand_draws
 from nablajit.passes.lower.early_loads import load_early
 from nablajit.passes.lower.expand import expand_ops
 from nablajit.passes.lower.flatten import flatten_branches
+from nablajit.passes.lower.late_stores import store_late
 from nablajit.passes.lower.narrow import narrow_to_fp32
 from nablajit.passes.lower.outer_products import gather_outer_products
 from nablajit.passes.lower.pending_sums import hold_sums
@@ -107,6 +108,7 @@ PASSES = {
     "distances": lambda function: simplify(add_distances(function, INPUTS)),
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
     "early_loads": load_early,
+    "late_stores": store_late,
     "expand": lambda function: expand_ops(function, ()),
     "extremes": lambda function: use_extremes(function, INPUTS),
     "flag_counts": flag_counts,

@@ -85,6 +85,7 @@ def test_neither_room_nor_pace_changes_a_bit(device, monkeypatch):
     first = run()
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(host, "_FIRST_NUMBERS", 1)
+    host._LATEST_ENTRIES.clear()
     monkeypatch.setattr(settler, "_FIRST_FIT_BYTES", 1)
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(settler, "_QUICK_SHARE", 0)

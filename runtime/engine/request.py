@@ -53,10 +53,8 @@ class Table:
         return name in self.shared or name in self.columns
 
     def take(self, rows: Rows | Integers) -> Table:
-        if isinstance(rows, range) and rows == range(self.rows):
-            return self
-        numbers = as_indexes(rows)
-        return Table(self.shared, {name: column[numbers] for name, column in self.columns.items()}, len(numbers))
+        chosen = slice(rows.start, rows.stop) if isinstance(rows, range) else as_indexes(rows)  # a slice copies nothing
+        return Table(self.shared, {name: column[chosen] for name, column in self.columns.items()}, len(rows))
 
     def with_shared(self, arguments: Arguments) -> Table:
         return Table({**self.shared, **arguments}, self.columns, self.rows)

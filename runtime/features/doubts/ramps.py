@@ -47,14 +47,15 @@ class RampFinder:
         self.useful = self.flow.upstream(function.buffers(Space.OUTPUT))
         self.given = self.flow.downstream(each for each in function.parameters if each.type.is_real)
         self.order = {each.result: number for number, each in enumerate(instructions(function.body))}
-        # The workings of a library's distribution have the site of its draws, and see to their own jumps.
-        self.drawing = {each.site for each in instructions(function.body) if each.op in ops.DRAWS} - {None}
+        # The workings of a library's distribution have the site of its draws, and see to their own jumps. So do those
+        # of a call across paths, which have that of its meetings.
+        self.inner = {each.site for each in instructions(function.body) if each.op in (*ops.DRAWS, ops.MEET)} - {None}
 
     def is_live(self, instruction: Instruction) -> bool:
         """Whether a draw and an input both move it, and it reaches a result."""
         operands = instruction.operands
         is_moved = not self.moved.isdisjoint(operands) and not self.random.isdisjoint(operands)
-        return is_moved and instruction.result in self.useful and instruction.site not in self.drawing
+        return is_moved and instruction.result in self.useful and instruction.site not in self.inner
 
     def boundary(self, instruction: Instruction) -> Boundary:
         return boundary_of(instruction, False, self.random, self.order)

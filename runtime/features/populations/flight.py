@@ -31,9 +31,7 @@ class Flight(Manifest):
     def fly(self, host: Host) -> Logs:
         for meeting in Settler(host).meetings() if host.profile.settles_meetings else self.every_meeting(host):
             host.attend(meeting)
-        host.examine()
-        self.spare.append(host.outputs)
-        return host.logs
+        return host.finish()
 
     def every_meeting(self, host: Host) -> Iterator[Meeting]:
         sums = np.zeros((host.inputs.sizes[Space.SUM], BATCHES))

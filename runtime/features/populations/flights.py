@@ -38,6 +38,7 @@ class Filling(Feature):
 
     def before_totals(self, path: Function, draft: Draft) -> Function:
         from ....passes.lower.draws import expand_draws  # the disk cache may spare all these
+        from ....passes.lower.late_stores import store_late
         from ....passes.optimise.dead_code import remove_dead_code
         from ....passes.optimise.promote import promote_buffers
         from .filling import keep_meetings
@@ -48,6 +49,7 @@ class Filling(Feature):
         drawing = promote_buffers(remove_dead_code(expand_draws(path, prefer_ring=True, keeps_reruns=False)))
         known = by_name(self.pools)
         meeting = keep_meetings(drawing, draft.recipe.real, wide, known, self.is_alone)
+        meeting = store_late(meeting) if draft.profile.slow_memory else meeting
         return cut_at_meetings(meeting, known, wide, draft.profile, draft.notes)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _STAGGER = 9 * _LINE  # between a path's elements, which would otherwise all com
 _FEWEST_BEYOND = 10  # paths on each side of a quantile
 _LEAST_SPREAD_FP32, _LEAST_EIGENVALUE_FP32 = 4e-6, 1e-7  # see `regression.py`
 EXAMINED_TOGETHER = 16  # fits, which take little longer than one
+_LATEST_ENTRIES: WeakKeyDictionary[Part, int] = WeakKeyDictionary()  # of each kernel's logs, as a guess at its next
 
 
 class Meeting(NamedTuple):
@@ -56,7 +58,8 @@ class Host:
         flight.logs = self.logs
         self.profile = kernel.target.profile(kernel.options)
         self.stride = flight.paths + (0 if self.profile.keeps_outputs else _STAGGER)
-        self.make_room(max(_FIRST_NUMBERS // (flight.populations * (1 + flight.outputs)), 1))
+        entries = _LATEST_ENTRIES.get(kernel) or _FIRST_NUMBERS // (flight.populations * (1 + flight.outputs))
+        self.make_room(max(entries, 1))
         size = self.inputs.sizes[Space.OUTPUT]
         if self.profile.keeps_outputs:
             self.on_device = kernel.target.device_outputs(size, kernel.options)
@@ -132,6 +135,12 @@ class Host:
                 self.examine(EXAMINED_TOGETHER)
         self.view(SHARED, len(meeting.shared))[:] = meeting.shared
         self.send(SHARED, 0, len(meeting.shared))
+
+    def finish(self) -> Logs:
+        self.examine()
+        self.flight.spare.append(self.outputs)
+        _LATEST_ENTRIES[self.kernel] = self.logs.filled
+        return self.logs
 
     def observe(self, pool: Pool, means: Floats, position: int) -> None:
         flight = self.flight

@@ -11,7 +11,8 @@ typedef unsigned long long u64;
 #define HALTED ${halted}u
 #define EVIDENCE_HEAD $evidence_head
 #define MOST_FUNCTIONS $most_functions
-#define NEAR_FUNCTIONS 48  // the equations of so few fit in shared memory
+#define NEAR_FUNCTIONS 40  // the equations of so few fit in shared memory
+#define NEAR_BASIS 2560  // as do so many numbers of a basis
 #define PARTS 4  // of the sum over a work-group's threads
 #define WINDOW 25  // cells that a work-group sums at once
 #define DEVICE static __device__ __forceinline__
@@ -98,10 +99,14 @@ struct Basis {
   const double *first_cells, *last_cells;  // outside which each function is 0
 };
 
+// A small one is copied to shared memory, since its loads depend on each other, and the paths have left it in no cache.
 DEVICE Basis basis_of(const Pool &pool, const double *reals) {
-  const double *values = reals + pool.basis, *cost = values + pool.cells * pool.monomials * pool.functions;
-  const double *first_cells = cost + pool.functions * pool.functions;
-  return {values, cost, first_cells, first_cells + pool.functions};
+  __shared__ double near[NEAR_BASIS];
+  const int size = pool.functions, count = (pool.cells * pool.monomials + size + 2) * size;
+  const double *values = count <= NEAR_BASIS ? near : reals + pool.basis;
+  EACH(i, values == near ? count : 0) near[i] = reals[pool.basis + i];
+  const double *cost = values + pool.cells * pool.monomials * size, *first_cells = cost + size * size;
+  return {values, cost, first_cells, first_cells + size};
 }
 
 DEVICE void make_equations(const Pool &pool, const Basis &basis, const double *means, double *equations) {
@@ -240,6 +245,7 @@ extern "C" __global__ void __launch_bounds__(SETTLING_THREADS) settle(
       own[EVIDENCE_HEAD + element] = mean_of(flight, sums, pool.terms, element % pool.terms, first, length);
     }
   } else if (meeting.is_new && population < populations) {
+    const Basis basis = basis_of(pool, reals);
     double *means = work + (u64)population * $work_vectors * flight->most_terms;
     EACH(term, pool.terms) {
       const double mean = means[term] = mean_of(flight, sums, pool.terms, term, population, batches);
@@ -251,7 +257,6 @@ extern "C" __global__ void __launch_bounds__(SETTLING_THREADS) settle(
     }
     __syncthreads();
     if (is_regression) {
-      const Basis basis = basis_of(pool, reals);
       double *kept = inverses + ((u64)fit * populations + population) * flight->inverse_size;
       double *inverse = is_observed && pool.functions <= NEAR_FUNCTIONS ? near : kept;
       if (is_observed) {

@@ -22,8 +22,8 @@ from .resuming import SHARED, Shared
 from .settling import EVIDENCE_HEAD, HALTED, WORK_VECTORS, FlightFacts, Halt, Word, describe_pools
 from .terms import CELL, REPORT, TERMS
 
-_FIRST_QUEUED, _MOST_QUEUED = 4, 32  # meetings, before the host looks
-_QUICK_SHARE = 1 / 4  # of the time that a launch may take. A slower piece is paced, like any other launch.
+_FIRST_QUEUED, _MOST_QUEUED = 4, 64  # meetings, before the host looks
+_QUICK_SHARE = 1 / 8  # of the time that a launch may take. A slower piece is paced, like any other launch.
 _FIRST_FIT_BYTES = 1 << 24
 
 
