@@ -39,12 +39,12 @@ class Flight(Manifest):
         report, terms = sums[:first_term, 0], sums[first_term:]
         piece = 0
         while not (self.stopping and self.stopping.is_set()):
-            # Each slot is cleared, summed and fetched, which for a short piece is most of the work.
+            # Each slot is summed, fetched and cleared, which for a short piece is most of the work.
             needed = sums[: first_term + max(host.pools[number].terms for number in self.ahead[piece])]
-            needed.fill(0)
             host.kernel.executable(host.launch_of(needed, piece))
             shared = (report[::2] * (1 << HALF_BITS) + report[1::2]).astype(np.intp)
             piece = shared.item(Shared.PIECE)
             if piece == END:
                 return
             yield Meeting(shared, terms)
+            sums[: first_term + host.pools[shared[Shared.POOL]].terms] = 0

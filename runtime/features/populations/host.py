@@ -124,7 +124,7 @@ class Host:
         _, number, position, output = meeting.shared[: len(Shared)].tolist()
         pool = self.pools[number]
         batches = meeting.sums[: pool.terms].reshape(pool.terms, -1, flight.populations)
-        means = batches.sum(axis=1).T / flight.size
+        means = np.einsum("tbp->pt", batches) / flight.size
         if self.is_adjoint(number):
             self.pull_back(pool, means, position, output)
         elif position >= self.logs.filled:  # a payoff that is run twice meets twice
