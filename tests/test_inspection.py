@@ -7,7 +7,6 @@ import re
 import numpy as np
 import pytest
 from conftest import GPU_TARGETS, usable
-from test_toolchains import nvrtc  # noqa: F401
 from workloads import CASES
 
 import nablajit as nabla
@@ -67,7 +66,7 @@ def test_the_source_says_where_it_came_from(target, mode, label):
     assert all(re.search(r"\+|add|fma", code) for _, code in comments)
 
 
-def test_the_users_text_stays_in_comments(nvrtc):  # noqa: F811
+def test_the_users_text_stays_in_comments(nvrtc):
     payoff = nabla.jit(
         "def f(terms):\n"
         "    register = terms['*/ evil\\n\u2028\x85σ'] * \\\n"  # noqa: RUF001
@@ -87,7 +86,7 @@ def test_the_users_text_stays_in_comments(nvrtc):  # noqa: F811
             assert compile_cuda(inspection.source, "90", False) == compile_cuda(given, "90", False)
 
 
-def test_assembly_and_registers(nvrtc):  # noqa: F811
+def test_assembly_and_registers(nvrtc):
     native, ptx, spirv = (asian.inspect(**MARKET, target=each) for each in ("cpu-jit", "cuda", usable("vulkan")))
     assert "kernel:" in native.assembly and ".entry run_paths" in ptx.assembly and "OpEntryPoint" in spirv.assembly
     assert 8 <= native.stats["registers"] <= 32 and native.stats["spilled_bytes"] >= 0

@@ -1,7 +1,6 @@
 """Names and strings from a payoff never reach a kernel."""
 
 import pytest
-from test_toolchains import nvrtc  # noqa: F401
 
 import nablajit as nabla
 
