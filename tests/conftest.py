@@ -15,6 +15,7 @@ from nablajit.passes import registry
 from nablajit.runtime.target import find_target
 
 registry.verifying = True  # so every compile of every test verifies the IR after each pass
+used_gpus = set()
 
 
 def pytest_addoption(parser):
@@ -55,6 +56,17 @@ def private_cache(tmp_path_factory):
     os.environ.pop("NABLAJIT_TARGET", None)
 
 
+@pytest.fixture(autouse=True)
+def gpu_memory():
+    """A process keeps what it has needed on a GPU, and all the workers share one."""
+    yield
+    for name in used_gpus:
+        for driver in find_target(name).drivers.values():
+            driver.kept = -1, None
+    if "cuda" in used_gpus:
+        sys.modules["cupy"].get_default_memory_pool().free_all_blocks()
+
+
 def missing(reason):
     """CI installs every toolchain, so there a missing one is a failure."""
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
@@ -74,6 +86,7 @@ def usable(name, fp64=False):
             find_target(name).require_device(0, fp64)
     except nabla.DeviceError as error:
         pytest.skip(str(error)) if name in ("cuda", "rocm") else missing(str(error))
+    used_gpus.update({name} & {*GPU_TARGETS})
     return name
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 import re
+import signal
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -201,6 +202,17 @@ def test_ctrl_c_ends_a_wait_for_another_thread(ctrl_c):
 @pytest.mark.quick(gpu_target="vulkan")
 def test_ctrl_c_on_a_gpu(ctrl_c, gpu_target):
     assert_interruptible(ctrl_c, target=gpu_target, precision="fp32")
+
+
+@pytest.mark.quick(gpu_target="wgpu")
+def test_ctrl_c_while_a_gpus_library_frees_something(ctrl_c, gpu_target, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    driver, doomed = find_target(gpu_target).driver(0), []
+    monkeypatch.setattr(driver, "read", lambda *given, read=driver.read: doomed.clear() or read(*given))
+    assert_interruptible(lambda: doomed.append(Interrupted()), target=gpu_target, precision="fp32")
 
 
 @pytest.mark.quick(gpu_target="vulkan")

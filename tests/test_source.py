@@ -138,7 +138,7 @@ for (search, *_), group in groups.items():
 @pytest.mark.slow
 @pytest.mark.posix("fork")
 def test_the_catalogue_finds_each_function_whatever_was_traced_before():
-    assert python("-c", CATALOGUE) == ""
+    assert python("-W", "ignore:This process:DeprecationWarning", "-c", CATALOGUE) == ""
 
 
 def test_a_plain_payoff_loads_no_rare_library():

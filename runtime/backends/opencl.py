@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import DeviceError
-from ...ir.nodes import F32, Function
+from ...ir.nodes import F32, F64, Function
 from ...targets.gpu.c_family import THREADS
 from ...targets.gpu.cuda import cuda_dialect
 from ...targets.gpu.dialect import Dialect
-from ...targets.gpu.opencl import rewrite_for_opencl
+from ...targets.gpu.opencl import EMULATING, rewrite_for_opencl
 from ...targets.layout import Kernel, Layout
 from ..target import Assembly, Device, KernelOptions, import_driver
 from .driver import Driver, Scalars
@@ -29,7 +29,8 @@ class OpenCl(GpuTarget):
     language = "c"
 
     def dialect(self, options: KernelOptions) -> Dialect:
-        return cuda_dialect(options.strict)
+        dialect = cuda_dialect(options.strict)
+        return dialect if options.real is F64 else replace(dialect, spellings={**dialect.spellings, **EMULATING})
 
     def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
         kernel = super().emit(function, layout, options)

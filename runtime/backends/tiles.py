@@ -17,6 +17,7 @@ from ...ir.nodes import BATCHES, F32, F64, INT, Type
 from ...ir.philox import LOW, round_keys
 from ...targets.layout import Kernel
 from ..launch import Floats, Inputs, Launch
+from ..waiting import keeping_interrupts
 from .driver import DeviceBuffer, Driver, Scalars, as_type
 from .pace import Pace, Paces
 
@@ -65,7 +66,7 @@ class Runner:
             self.program = driver.compile(kernel, strict)
 
     def __call__(self, launch: Launch) -> None:
-        with self.driver.in_use():
+        with self.driver.in_use(), keeping_interrupts():
             self.run(launch)
 
     def send_inputs(self, inputs: Inputs, type: Type) -> DeviceBuffer:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 from ...errors import DeviceError
+from ...ir.nodes import INT, WORD
+from .dialect import Spellings
 
 _TOKEN = re.compile(r'//.*|#define IN_GLOBAL|extern "C"|long long|\w+\.x\b|(__launch_bounds__)\([\w, ]+\)|[\w.]+')
 _MATHS = ("sqrt", "floor", "rint", "fabs", "copysign", "fmod", "fma", "tanh")
@@ -45,7 +47,11 @@ _OPENING = """#pragma OPENCL FP_CONTRACT OFF
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #define DIVIDE(a, b) ((a) / (b))
+static inline int pick_int(bool condition, int a, int b) { return condition ? a : b; }
+static inline unsigned pick_word(bool condition, unsigned a, unsigned b) { return condition ? a : b; }
 """
+# Emulated fp64 has thousands of these. NVIDIA's compiler takes each `?:` for a branch at first, and then needs minutes.
+EMULATING: Spellings = {("select", INT): "pick_int({0}, {1}, {2})", ("select", WORD): "pick_word({0}, {1}, {2})"}
 
 
 def rewrite_for_opencl(source: str, hardware: bool = False) -> str:
