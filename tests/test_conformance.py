@@ -62,6 +62,13 @@ def test_a_zero_that_meets_an_infinity(gpu):
     assert_agrees(payoff, {"x": 1.5, "y": 0.6}, gpu, paths=12)
 
 
+@pytest.mark.slow
+def test_more_small_arrays_than_a_thread_can_keep(gpu):
+    lines = [f"    a{k + 1} = np.cumsum(a{k}[::-1]) * (x / 60)" for k in range(40)]
+    source = "\n".join(["def f(x):", "    a0 = nabla.normal(120)", *lines, "    return a40[7]"])
+    assert_agrees(nabla.jit(source), {"x": 0.8}, gpu, paths=12)
+
+
 @pytest.mark.quick(gpu="wgpu-fp32")
 def test_checkpoints(gpu, monkeypatch):
     monkeypatch.setattr(

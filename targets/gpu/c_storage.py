@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Container
+from itertools import accumulate
 
 from ...ir import ops
 from ...ir.dataflow import varying
@@ -43,6 +44,13 @@ def scalar_count(function: Function) -> int:
 
 def _size_of(parameter: Value) -> float:
     return (parameter.static_size or math.inf) if isinstance(parameter, Buffer) else 0
+
+
+def _kept_by_thread(buffers: list[Buffer], room: int) -> set[Buffer]:
+    """The smallest of the local arrays, as far as there is room."""
+    small = sorted((each for each in buffers if _size_of(each) * each.type.size <= _PRIVATE_BYTES), key=_size_of)
+    ends = accumulate(_size_of(each) * max(each.type.size, 4) for each in small)
+    return {each for each, end in zip(small, ends) if end <= room}
 
 
 def _summed_by_warp(function: Function, changing: Container[object]) -> set[Buffer]:
@@ -108,10 +116,10 @@ class Storage:
         # The smallest sums are the first to be kept by each thread, where their order is fixed.
         for parameter in sorted(function.parameters, key=_size_of):
             self.declare_parameter(parameter)
-        for buffer in local_buffers(function.body):
-            self.declare_memory(
-                buffer, self.lines, dialect.array, (buffer.static_size or math.inf) * buffer.type.size <= _PRIVATE_BYTES
-            )
+        buffers = list(local_buffers(function.body))
+        private = _kept_by_thread(buffers, dialect.private_bytes)
+        for buffer in buffers:
+            self.declare_memory(buffer, self.lines, dialect.array, buffer in private)
 
     def name(self, value: Value) -> str:
         if not isinstance(value, Constant):

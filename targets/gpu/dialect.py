@@ -49,6 +49,7 @@ class Dialect:
     scratch_load: str = "SCRATCH({type}, {name}, {index})"
     scratch_store: str = "SCRATCH({type}, {name}, {index}) = {value};"
     fail: str = "FAIL({number});"
+    private_bytes: int = 1 << 17  # of all a thread's own arrays. A driver sets that aside for every thread.
     cache_bytes: int = 0  # of shared memory, for inputs
     slots: str = "slots"  # the number of sums in this launch
 

@@ -24,6 +24,7 @@ def _for_reals(*types: Type) -> Spellings:
     }
 
 
+_PRIVATE_BYTES = 1 << 13  # WGSL promises no more, and NVIDIA's Vulkan driver refuses a shader with 16 KB
 _FAST: Spellings = {("fma", F32): "fma({0}, {1}, {2})", ("fast_div", F32): "{0} / {1}"}
 # `precise` does not reach into fma, and Mesa then regroups a chain of them, which loses bits that fp64 must keep.
 _FAST_FP64: Spellings = {("fma", F64): "fma({0}, {1}, hidden({2}))"}
@@ -62,6 +63,7 @@ def glsl_dialect(strict: bool, hardware: bool) -> Dialect:
         scratch_load="load_{type}({name}, {index})",
         scratch_store="store_{type}({name}, {index}, {value});",
         fail="return {number}u;",
+        private_bytes=_PRIVATE_BYTES,
     )
 
 
@@ -91,4 +93,5 @@ def wgsl_dialect(strict: bool, hardware: bool) -> Dialect:
         scratch_load="load_{type}({name}, {index})",
         scratch_store="store_{type}({name}, {index}, {value});",
         fail="return {number}u;",
+        private_bytes=_PRIVATE_BYTES,
     )
