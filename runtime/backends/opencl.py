@@ -22,6 +22,7 @@ from .driver import Driver, Scalars
 from .gpu import GpuTarget
 
 _INSTALL = 'Install nablajit with its "opencl" extra, and your GPU\'s OpenCL driver (or PoCL, for a CPU).'
+_PRIVATE_BYTES = 1 << 14  # PoCL keeps a whole work-group's arrays on one stack, and does not check that they fit
 
 
 class OpenCl(GpuTarget):
@@ -29,7 +30,7 @@ class OpenCl(GpuTarget):
     language = "c"
 
     def dialect(self, options: KernelOptions) -> Dialect:
-        dialect = cuda_dialect(options.strict)
+        dialect = replace(cuda_dialect(options.strict), private_bytes=_PRIVATE_BYTES)
         return dialect if options.real is F64 else replace(dialect, spellings={**dialect.spellings, **EMULATING})
 
     def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:
