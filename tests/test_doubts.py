@@ -113,3 +113,42 @@ def test_a_count_of_steps_is_no_cause():
         return spot
 
     assert_greek(forward(100, 1), "spot", 1)
+
+
+def stepped(steps, size="dt", result="max(spot - 100, 0)"):
+    return nabla.jit(
+        f"""def f(spot, vol, maturity, yearly=252.0):
+    dt, t, n = 1 / yearly, 0.0, int(maturity * yearly)
+    {steps}:
+        step = {size}
+        spot *= 1 + vol * math.sqrt(step) * nabla.normal()
+        t += step
+    return math.exp(-0.03 * maturity) * {result}""",
+        paths=2000,
+    )
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "for _ in range(n)",
+        "for _ in np.arange(0, maturity, dt)",
+        "while t < maturity",
+        "while t < maturity and spot > 1",
+    ],
+)
+def test_a_theta_that_has_only_its_discounting_warns(steps):
+    with pytest.warns(
+        nabla.NablaWarning, match=r"by `maturity` hold this number of steps fixed(?s:.*)maturity"
+    ) as caught:
+        stepped(steps)(100.0, 0.2, 0.51)
+    assert len(caught) == 1
+    assert stepped(steps)(100.0, 0.2, 0.51, greeks=["spot", "vol"]).greeks["vol"] > 0
+
+
+@pytest.mark.parametrize(
+    ("steps", "size"), [("for _ in range(n)", "maturity / n"), ("while t < maturity", "min(dt, maturity - t)")]
+)
+def test_steps_that_stretch_do_not_warn(steps, size):
+    assert stepped(steps, size)(100.0, 0.2, 0.51, paths=20_000).greeks["maturity"] == pytest.approx(5.4, rel=0.4)
+    assert stepped(steps, size, "spot")(100.0, 0.2, 0.51).value == pytest.approx(98.5, abs=1.5)

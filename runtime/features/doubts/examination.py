@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from ....ir.nodes import BATCHES
+from ....ir.site import Site
 from ....passes.analysis.stopping import find_stopping
 from ....passes.autodiff.weighting import WEIGHTS
 from ...compiling.program import Program
 from ...engine.hooks import Warnings, features_of
 from ...engine.request import Request
 from ...engine.run import Outcome
+from .horizons import find_horizons, horizon_warning
 from .ramps import RampFinder
 from .solver_rewrite import find_suspects
 
@@ -22,10 +24,10 @@ class Examination:
     """What a program's payoff has that may need a look."""
 
     def __init__(self, program: Program) -> None:
-        self.has_suspects, self.grids, self.stops = program.blueprint.remember(
+        self.has_suspects, self.grids, self.stops, self.horizons = program.blueprint.remember(
             lambda: _find(program), "doubts", program.recipe.inputs
         )
-        self.is_routine = self.has_suspects or bool(self.grids) or self.stops  # whether every run needs it
+        self.is_routine = bool(self.has_suspects or self.grids or self.stops or self.horizons)  # for every run
 
     def warnings(self, request: Request, outcome: Outcome, labels: Mapping[str, str]) -> Warnings:
         """`labels` gives the user's name for each parameter."""
@@ -43,6 +45,7 @@ class Examination:
         for feature in program.blueprint.features:
             request = replace(request, table=outcome.monitors[feature].supply(request.table))  # type: ignore[index]
         found = steep_ramps(program, request, self.grids)
+        found |= {horizon_warning(labels[name], site): [*range(request.table.rows)] for name, site in self.horizons}
         if np.any(is_flat):
             found |= unpaid_options(program, request, is_flat)
         if self.stops:
@@ -55,8 +58,8 @@ class Examination:
         return found
 
 
-def _find(program: Program) -> tuple[bool, list[str | None], bool]:
+def _find(program: Program) -> tuple[bool, list[str | None], bool, list[tuple[str, Site | None]]]:
     function = program.blueprint.simplified
     inputs = program.recipe.inputs
     grids = [each.grid for each in RampFinder(function, inputs).ramps()]
-    return bool(find_suspects(function, inputs)), grids, bool(find_stopping(function))
+    return bool(find_suspects(function, inputs)), grids, bool(find_stopping(function)), find_horizons(function, inputs)
