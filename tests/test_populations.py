@@ -258,6 +258,13 @@ def test_mistakes(expression, kind, words):
         nabla.jit(f"def f(x):\n    return {expression}", greeks=False, **SMALL)(1.0)
 
 
+@pytest.mark.slow
+def test_a_state_too_small_for_the_greeks_in_fp32():
+    tiny = nabla.jit("def f(x):\n    z = nabla.normal()\n    return nabla.expect(z * z, given=x * z) ** 2", **SMALL)
+    with pytest.raises(nabla.NumericalError, match="a call across paths has overflowed"):
+        tiny(1e-15, precision="fp32")
+
+
 @nabla.jit(greeks=False, **SMALL)
 def stepping_out(last):
     """The launch in which it fails has already moved its paths on, so they would not fail there again."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import NablaError, NotANumberInput, NumericalError, amend
-from ...ir import ops
+from ...ir import ops, pools
 from ...ir.interpreter import Interpreter, Mask, PathFailed
 from ...ir.nodes import Buffer, Function, Instruction, Space, Value
 from ...ir.site import Site, describe
@@ -74,6 +74,8 @@ def _numerical(failure: CheckFailure, labels: Mapping[str, str]) -> NumericalErr
     advice = "" if path is None else f"To step through it as plain Python, call .replay(..., path={path})."
     if "Greek" in problem:
         advice = "Annotate an input that is always whole as `int`, or leave inputs out with greeks=[...]."
+    if origin in (pools.RESULTS, pools.SLOPES):
+        origin = "a call across paths has overflowed, as it can in fp32 on a very small or large state", None
     if isinstance(origin, str):
         message = f"{problem}, because the input `{labels.get(origin, origin)}` is or holds a NaN or an infinity"
         return NotANumberInput(describe(message, site), path)

@@ -112,33 +112,37 @@ class Settler:
 
     def meetings(self) -> Iterator[Meeting]:
         """Run the flight, and yield the meetings that the host must attend."""
-        halt, piece, queued = Halt.SLOW_PIECE, 0, _FIRST_QUEUED
-        while halt is not Halt.ENDED:
+        halt, piece = Halt.SLOW_PIECE, 0
+        while True:
             with self.driver.in_use():
-                try:
-                    if halt:
-                        self.resume(halt, piece)
-                    halt = self.advance(queued)
-                except PathFailed:
-                    self.collect(with_slopes=True)
-                    raise
-                queued = _FIRST_QUEUED if halt else min(4 * queued, _MOST_QUEUED)
-                if halt or (self.host.groups and self.status[Word.FITS] >= self.collected_fits + EXAMINED_TOGETHER):
-                    self.collect(with_slopes=halt >= Halt.NO_ROOM)
-                if not halt:
-                    continue
+                halt = self.run_to_halt(halt, piece)
+                if halt is Halt.ENDED:
+                    break
                 shared = self.shared_integers()
                 piece = shared.item(Shared.PIECE)
                 if halt is Halt.NO_ROOM:
                     self.make_room(shared)
-                elif halt is Halt.FOR_HOST:
-                    terms = self.pools[shared[Shared.POOL]].terms
-                    meeting = Meeting(shared, self.read(self.sums, 0, BATCHES * terms).reshape(BATCHES, terms).T)
-            if halt is Halt.FOR_HOST:
+                meeting = Meeting(shared, self.sums_at(shared)) if halt is Halt.FOR_HOST else None
+            if meeting:
                 yield meeting
         for pool, has_met in zip(self.host.pools, self.has_met):
             if has_met and pool.states:
                 self.host.require_paths_to_fit(pool)
+
+    def run_to_halt(self, earlier: Halt, piece: int) -> Halt:
+        """Go on from one halt to the next, and then bring the host up to date."""
+        try:
+            self.resume(earlier, piece)
+            queued = _FIRST_QUEUED
+            while not (halt := self.advance(queued)):
+                queued = min(4 * queued, _MOST_QUEUED)
+                if self.host.groups and self.status[Word.FITS] >= self.collected_fits + EXAMINED_TOGETHER:
+                    self.collect(with_slopes=False)
+        except PathFailed:
+            self.collect(with_slopes=True)
+            raise
+        self.collect(with_slopes=halt in (Halt.NO_ROOM, Halt.ENDED))
+        return halt
 
     def resume(self, halt: Halt, piece: int) -> None:
         """Lift a halt, and queue what must come before the next launch that is not paced."""
@@ -178,6 +182,10 @@ class Settler:
         if self.status[Word.FITS] == self.room_for_fits:
             self.make_room_for_fits(2 * self.room_for_fits)
         self.connect()
+
+    def sums_at(self, shared: Integers) -> Floats:
+        terms = self.pools[shared[Shared.POOL]].terms
+        return self.read(self.sums, 0, BATCHES * terms).reshape(BATCHES, terms).T
 
     def shared_integers(self) -> Integers:
         return self.read(self.on_device.buffer, self.host.inputs.offset(REPORT), self.flight.integers).astype(np.intp)
