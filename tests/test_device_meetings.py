@@ -1,4 +1,4 @@
-"""`cuda` settles most meetings on the device. It must find what the host finds on `cpu-jit`."""
+"""`cuda` attends most meetings on the device. It must find what the host finds on `cpu-jit`."""
 
 import math
 
@@ -12,7 +12,7 @@ from test_populations_misfit import squared_fit
 import nablajit as nabla
 from nablajit.runtime.backends import pace
 from nablajit.runtime.backends.nvrtc import compile_cuda
-from nablajit.runtime.features.populations import host, settler, settling
+from nablajit.runtime.features.populations import attendant, host, meeting_kernels
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +44,7 @@ def assert_agrees(payoff, device, tolerance=1e-8, **options):
 
 def test_the_kernels_compile(nvrtc):
     inspection = nabla.jit(everything).inspect(0.8, 0.5, target="cuda")
-    assert compile_cuda(settling.source(), "90", True).startswith(b"\x7fELF")
+    assert compile_cuda(meeting_kernels.kernel_source(), "90", True).startswith(b"\x7fELF")
     assert compile_cuda(inspection.source, "90", False).startswith(b"\x7fELF")
 
 
@@ -86,9 +86,9 @@ def test_neither_room_nor_pace_changes_a_bit(device, monkeypatch):
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(host, "_FIRST_NUMBERS", 1)
     host._LATEST_ENTRIES.clear()
-    monkeypatch.setattr(settler, "_FIRST_FIT_BYTES", 1)
+    monkeypatch.setattr(attendant, "_FIRST_FIT_BYTES", 1)
     np.testing.assert_array_equal(run(), first)
-    monkeypatch.setattr(settler, "_QUICK_SHARE", 0)
+    monkeypatch.setattr(attendant, "_QUICK_SHARE", 0)
     np.testing.assert_array_equal(run(), first)
 
 

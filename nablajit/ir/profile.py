@@ -35,5 +35,5 @@ class Profile:
     lane_state: bool = False
     # Whether its compiler may be one that fuses clamps wrongly: see `part_clamps`.
     fuses_clamps: bool = False
-    # Whether the device can itself do the host's part at most meetings: see `populations/settler.py`.
-    settles_meetings: bool = False
+    # Whether the device can itself do the host's part at most meetings: see `populations/attendant.py`.
+    attends_meetings: bool = False

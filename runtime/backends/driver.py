@@ -99,7 +99,7 @@ class Driver(ABC):
     def command(
         self, source: str, name: str, groups: int, threads: int, buffers: Sequence[DeviceBuffer]
     ) -> Callable[[], None]:
-        """A call that queues a kernel of CUDA-C. It is asked for only if the profile `settles_meetings`.
+        """A call that queues a kernel of CUDA-C. It is asked for only if the profile `attends_meetings`.
 
         Such a driver's buffers can be sliced, by bytes.
         """

@@ -70,7 +70,7 @@ class GpuTarget(Target):
             fp64=fp64,
             keeps_outputs=True,
             fuses_clamps=True,
-            settles_meetings=self.full_featured,
+            attends_meetings=self.full_featured,
         )
 
     def emit(self, function: Function, layout: Layout, options: KernelOptions) -> Kernel:

@@ -1,6 +1,6 @@
-"""Has a GPU settle a flight's meetings itself, so that it can run many launches without waiting for the host.
+"""Has a GPU attend a flight's meetings itself, so that it can run many launches without waiting for the host.
 
-The host queues the same three kernels again and again: the paths' own, and the two of `settle.cuh`. Those halt the
+The host queues the same three kernels again and again: the paths' own, and the two of `meetings.cuh`. Those halt the
 queue where they need the host, and all that is left in it then does nothing.
 """
 
@@ -16,10 +16,20 @@ from ....ir.nodes import BATCHES, F32, F64, INT
 from ...backends.driver import DeviceBuffer
 from ...backends.tiles import NO_FAILURE, Report, Runner, empty_report
 from ...launch import NO_SUMS, Floats, Integers
-from . import settling
 from .host import EXAMINED_TOGETHER, Host, Meeting
+from .meeting_kernels import (
+    ADDING_THREADS,
+    ATTENDING_THREADS,
+    EVIDENCE_HEAD,
+    HALTED,
+    WORK_VECTORS,
+    FlightFacts,
+    Halt,
+    Word,
+    describe_pools,
+    kernel_source,
+)
 from .resuming import SHARED, Shared
-from .settling import EVIDENCE_HEAD, HALTED, WORK_VECTORS, FlightFacts, Halt, Word, describe_pools
 from .terms import CELL, REPORT, TERMS
 
 _FIRST_QUEUED, _MOST_QUEUED = 4, 64  # meetings, before the host looks
@@ -27,10 +37,10 @@ _QUICK_SHARE = 1 / 8  # of the time that a launch may take. A slower piece is pa
 _FIRST_FIT_BYTES = 1 << 24
 
 
-class Settler:
+class Attendant:
     run_paths: Callable[[], None]
     add_terms: Callable[[], None]
-    settle: Callable[[], None]
+    attend: Callable[[], None]
 
     def __init__(self, host: Host) -> None:
         runner = host.kernel.executable
@@ -104,11 +114,9 @@ class Settler:
         common = self.sent_status, all_facts, self.on_device.buffer, self.sums
         inputs = sent[F64], sent.get(F32, sent[F64]), sent[INT]
         others = *inputs, self.reals, self.work, self.inverses, self.evidence
-        source = settling.source()
-        self.add_terms = driver.command(source, "add_terms", driver.groups_in_flight, settling.ADDING_THREADS, common)
-        self.settle = driver.command(
-            source, "settle", flight.populations + 1, settling.SETTLING_THREADS, (*common, *others)
-        )
+        source = kernel_source()
+        self.add_terms = driver.command(source, "add_terms", driver.groups_in_flight, ADDING_THREADS, common)
+        self.attend = driver.command(source, "attend", flight.populations + 1, ATTENDING_THREADS, (*common, *others))
 
     def meetings(self) -> Iterator[Meeting]:
         """Run the flight, and yield the meetings that the host must attend."""
@@ -154,10 +162,10 @@ class Settler:
 
         commands = []
         if halt is Halt.NO_ROOM:
-            commands = [self.settle]
+            commands = [self.attend]
         elif not is_quick(piece):
             self.runner(host.launch_of(NO_SUMS, piece))
-            commands = [self.add_terms, self.settle]
+            commands = [self.add_terms, self.attend]
         self.status[: len(Report)] = empty_report()
         self.status[Word.HALT] = Halt.NONE
         self.status[Word.FILLED] = host.logs.filled
@@ -170,7 +178,7 @@ class Settler:
         for _ in range(meetings):
             self.run_paths()
             self.add_terms()
-            self.settle()
+            self.attend()
         self.host.examine(EXAMINED_TOGETHER)  # while the device is busy
         self.driver.read(self.sent_status, self.status)
         if self.status[Report.LOWEST] not in (NO_FAILURE, HALTED):

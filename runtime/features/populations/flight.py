@@ -9,11 +9,11 @@ import numpy as np
 
 from ....ir.nodes import BATCHES, Space
 from ...compiling.build import Part
+from .attendant import Attendant
 from .host import Host, Meeting
 from .manifest import Logs, Manifest
 from .pieces import END
 from .resuming import Shared
-from .settler import Settler
 from .state import HALF_BITS
 from .terms import TERMS
 
@@ -29,7 +29,7 @@ class Flight(Manifest):
 
     @np.errstate(all="ignore")
     def fly(self, host: Host) -> Logs:
-        for meeting in Settler(host).meetings() if host.profile.settles_meetings else self.every_meeting(host):
+        for meeting in Attendant(host).meetings() if host.profile.attends_meetings else self.every_meeting(host):
             host.attend(meeting)
         return host.finish()
 

@@ -1,4 +1,4 @@
-"""The source of `settle.cuh`, and the numbers that its kernels are given."""
+"""The source of `meetings.cuh`, and the numbers that its kernels are given."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .host import Host
 from .pieces import END
 from .resuming import Shared
 
-ADDING_THREADS, SETTLING_THREADS = 128, 512  # in a work-group
+ADDING_THREADS, ATTENDING_THREADS = 128, 512  # in a work-group
 HALTED = NO_FAILURE - 1  # as the report's lowest position
 WORK_VECTORS = 3  # for each population, of as many numbers as a pool has terms
 EVIDENCE_HEAD = 2  # a fit's evidence starts with its pool's number and its position
@@ -30,7 +30,7 @@ class Halt(IntEnum):
     """Why the queue has stopped. Of the reasons of several populations, the last here counts."""
 
     NONE = 0
-    SLOW_PIECE = 1  # the meeting is settled
+    SLOW_PIECE = 1  # after a meeting that is done
     FOR_HOST = 2  # a quantile, an overflow, or a regression some of whose functions may repeat others
     NO_ROOM = 3
     ENDED = 4
@@ -84,16 +84,16 @@ class PoolFacts(NamedTuple):
 
 
 @cache
-def source() -> str:
+def kernel_source() -> str:
     def declared(*names: str) -> str:
         return f"int {', '.join(names)};"
 
     def listed(prefix: str, members: type[IntEnum]) -> str:
         return ", ".join(f"{prefix}{each.name} = {each.value}" for each in members)
 
-    return Template(files(__package__).joinpath("settle.cuh").read_text(encoding="utf-8")).substitute(
+    return Template(files(__package__).joinpath("meetings.cuh").read_text(encoding="utf-8")).substitute(
         adding_threads=ADDING_THREADS,
-        settling_threads=SETTLING_THREADS,
+        attending_threads=ATTENDING_THREADS,
         batches=BATCHES,
         end=END,
         work_vectors=WORK_VECTORS,

@@ -1,10 +1,10 @@
-// Does the host's part at a meeting: see settler.py. `add_terms` sums what the paths have left in their state, and
-// `settle` turns the sums into entries of the logs, as host.py and fits.py do. Every sum has a fixed order.
+// Does the host's part at a meeting: see attendant.py. `add_terms` sums what the paths have left in their state, and
+// `attend` turns the sums into entries of the logs, as host.py and fits.py do. Every sum has a fixed order.
 
 typedef unsigned long long u64;
 
 #define ADDING_THREADS $adding_threads
-#define SETTLING_THREADS $settling_threads
+#define ATTENDING_THREADS $attending_threads
 #define BATCHES $batches
 #define END $end
 #define NO_FAILURE ${no_failure}u
@@ -16,7 +16,7 @@ typedef unsigned long long u64;
 #define PARTS 4  // of the sum over a work-group's threads
 #define WINDOW 25  // cells that a work-group sums at once
 #define DEVICE static __device__ __forceinline__
-#define EACH(index, count) for (int index = threadIdx.x; index < (count); index += SETTLING_THREADS)
+#define EACH(index, count) for (int index = threadIdx.x; index < (count); index += ATTENDING_THREADS)
 
 enum { $kinds };
 enum { $halts };
@@ -216,7 +216,7 @@ DEVICE void conclude(const Flight *flight, const Meeting &meeting, const double 
 }
 
 // A work-group for each population, and one more, which keeps the evidence for misfit.py.
-extern "C" __global__ void __launch_bounds__(SETTLING_THREADS) settle(
+extern "C" __global__ void __launch_bounds__(ATTENDING_THREADS) attend(
     unsigned *status, const Flight *__restrict__ flight, const double *__restrict__ state, const double *__restrict__ sums,
     double *inputs_f64, float *inputs_f32, int *inputs_i32, const double *__restrict__ reals, double *work,
     double *inverses, double *evidence) {

@@ -93,7 +93,7 @@ class _Resumer(StageBuilder):
             self.state = State(self, wide, profile)
             self.stops = [Variable(self, INT, field.name.lower(), 0) for field in Shared]
             self.find_room(cutter.repeated)
-            kind = StoredTerms if profile.settles_meetings else SummedTerms
+            kind = StoredTerms if profile.attends_meetings else SummedTerms
             self.terms = kind(self.state, {each: known[each.name] for each in self.pools}, len(self.variables))
 
     @property

@@ -42,7 +42,7 @@ class SummedTerms:
 
 
 class StoredTerms:
-    """Both are left in the state, as each path's cell and its terms for that cell. See `settle.cuh`.
+    """Both are left in the state, as each path's cell and its terms for that cell. See `meetings.cuh`.
 
     A path adds to each observed term once. Its adjoints may come in several parts or none, so it gathers those first.
     """
