@@ -15,6 +15,7 @@ import nablajit as nabla
 from nablajit.runtime.backends.cuda import HIPRTC_OPTIONS
 from nablajit.runtime.backends.glslang import compile_glsl
 from nablajit.runtime.backends.nvrtc import compile_cuda
+from nablajit.runtime.features.populations.meeting_kernels import kernel_source
 from nablajit.targets.gpu.opencl import rewrite_for_opencl
 
 
@@ -50,10 +51,18 @@ sys.exit(status and log.value.decode())
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.quick(name="asian")
 def test_the_same_text_compiles_with_hiprtc(name, precision, architecture):
-    library = ctypes.util.find_library("amdhip64") or missing("HIPRTC is not installed")
     payoff, inputs = CASES[name]
     source, for_cuda = (payoff.inspect(**inputs, target=each, precision=precision).source for each in ("rocm", "cuda"))
     assert source == for_cuda
+    assert_hiprtc_compiles(source, architecture)
+
+
+def test_the_kernels_of_meetings_compile_with_hiprtc():
+    assert_hiprtc_compiles(kernel_source(), "gfx90a")
+
+
+def assert_hiprtc_compiles(source, architecture):
+    library = ctypes.util.find_library("amdhip64") or missing("HIPRTC is not installed")
     command = [sys.executable, "-c", HIPRTC, library, f"--offload-arch={architecture}", *HIPRTC_OPTIONS]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -66,7 +66,7 @@ class FlightFacts(NamedTuple):
     fits: int  # likewise
     most_terms: int
     inverse_size: int
-    evidence_size: int
+    evidence_size: int  # of the sums from which misfit.py judges one fit
     groups: int  # see `Host`
 
 
