@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from conftest import usable
+from cuda_shim import ShimDriver
 from support import numbers_of
 from test_populations import everything, stepping_out
 from test_populations_misfit import squared_fit
@@ -39,10 +40,14 @@ def attended(monkeypatch):
 def assert_agrees(payoff, device, tolerance=1e-8, **options):
     found, expected = (numbers_of(payoff(0.8, 0.5, target=each, **options)) for each in (device, "cpu-jit"))
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-    return found
 
 
-def test_the_kernels_compile(nvrtc):
+def test_the_kernels_compile(nvrtc, shim, monkeypatch):
+    sources, library = set(), ShimDriver.library
+    monkeypatch.setattr(ShimDriver, "library", lambda *given: sources.add(given[1]) or library(*given))
+    nabla.jit(particles, paths=512, population=512)(0.8, 0.5, target=shim)
+    assert meeting_kernels.kernel_source() in sources and len(sources) > 2  # with the flight's, and the payoff's own
+    assert all(compile_cuda(each, "90", False).startswith(b"\x7fELF") for each in sources)
     inspection = nabla.jit(everything).inspect(0.8, 0.5, target="cuda")
     assert compile_cuda(meeting_kernels.kernel_source(), "90", True).startswith(b"\x7fELF")
     assert compile_cuda(inspection.source, "90", False).startswith(b"\x7fELF")
