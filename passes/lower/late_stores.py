@@ -11,6 +11,7 @@ from ...ir.rewriter import Rewriter
 from ..analysis.linear import ONE, linear_terms
 from ..registry import ir_pass
 
+_STORES = (ops.STORE, ops.REMEMBER)
 _MOST_HELD = 24  # numbers, each of which takes a register until it is stored
 _MOST_STORES = 64  # which keeps the time to compile in proportion to the code
 
@@ -28,8 +29,7 @@ class _Reorderer(Rewriter):
             if _is_full(held) or not all(_can_pass(store, statement) for store in held):
                 ordered += held
                 held = []
-            is_store = isinstance(statement, Instruction) and statement.op in (ops.STORE, ops.REMEMBER)
-            if isinstance(statement, Instruction) and is_store and statement.buffer.space is Space.LOCAL:
+            if isinstance(statement, Instruction) and statement.op in _STORES and statement.buffer.space is Space.LOCAL:
                 held.append(statement)
             else:
                 ordered.append(statement)
@@ -43,7 +43,7 @@ def _is_full(held: list[Instruction]) -> bool:
 def _can_pass(store: Instruction, statement: Statement) -> bool:
     if not isinstance(statement, Instruction) or statement.op is ops.MEET:
         return False
-    if store.buffer not in statement.operands or statement.op in (ops.STORE, ops.REMEMBER):  # stores keep their order
+    if store.buffer not in statement.operands or statement.op in _STORES:  # stores keep their order
         return True
     return statement.op is ops.LOAD and _differ(store.operands[1], statement.operands[1])
 
