@@ -8,10 +8,12 @@ import desk_workloads
 import numpy as np
 import pytest
 import random_array_payoffs
+import workloads
 from support import assert_greek, assert_matches_python, numbers_of
 from test_sweep import assert_rows
 
 import nablajit as nabla
+from nablajit.passes import pipeline
 from nablajit.runtime.backends.cpu import _Runner
 
 pytestmark = pytest.mark.filterwarnings("ignore:The error bars")
@@ -139,6 +141,16 @@ def test_the_statistics_say_what_was_fused_and_tabled():
     stats = payoff.inspect(**inputs).stats
     assert any("bonds = " in each["source"] and each["loops"] > 3 for each in stats["fused"])
     assert {119 * 120, 119 * 20} <= {each["entries"] for each in stats["tabled"]} and not stats["checkpointed"]
+
+
+def test_fusion_keeps_the_bits_of_the_libor_models_greeks(monkeypatch, tmp_path):
+    payoff, inputs = workloads.CASES["libor"]
+    fused = payoff(**inputs, paths=512)
+    monkeypatch.setenv("NABLAJIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(pipeline, "fuse_loops", lambda function, *_: function)
+    unfused = nabla.jit(payoff.__wrapped__)
+    assert payoff.inspect(**inputs).stats["fused"] and not unfused.inspect(**inputs).stats["fused"]
+    np.testing.assert_equal(dict(fused.greeks), dict(unfused(**inputs, paths=512).greeks))
 
 
 def test_a_netting_set_stores_no_more_for_more_trades():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...ir import ops
 from ...ir.intervals import Intervals
-from ...ir.nodes import TRUE, Block, Buffer, Function, Instruction, Loop, Statement, blocks_of, walk
+from ...ir.nodes import TRUE, Block, Buffer, Function, Instruction, Loop, Statement, blocks_of, instructions, walk
 from ...ir.rewriter import Rewriter
 from ...ir.site import Site
 from ..analysis.footprints import Effects, Footprint, footprints
@@ -71,13 +71,11 @@ def _fuse_block(block: Block, ranges: Intervals, sites: list[Site | None], early
     if _has_pair(block):
         placed: list[_Placed] = []
         kinds: set[object] = set()
-        for statement in block:
-            new = _Placed(statement, Effects.of(statement), None, {})
-            if isinstance(statement, Loop) and (kind := _kind(statement)):
-                new.kind = kind, statement in early
-                new.footprints = footprints(statement, ranges)
-            if new.kind and new.kind in kinds and _join_earlier(placed, new):
-                sites.append(statement.site)
+        waiting = [_placed(statement, ranges, early) for statement in block]
+        apart = _readers_of_lasting_scans(waiting)
+        for new in waiting:
+            if new.kind and new.kind in kinds and new not in apart and _join_earlier(placed, new):
+                sites.append(new.statement.site)
             else:
                 placed.append(new)
                 kinds.add(new.kind)
@@ -85,6 +83,31 @@ def _fuse_block(block: Block, ranges: Intervals, sites: list[Site | None], early
     for statement in block:
         for inner in blocks_of(statement):
             _fuse_block(inner, ranges, sites)
+
+
+def _placed(statement: Statement, ranges: Intervals, early: Container[Statement]) -> _Placed:
+    if isinstance(statement, Loop) and (kind := _kind(statement)):
+        return _Placed(statement, Effects.of(statement), (kind, statement in early), footprints(statement, ranges))
+    return _Placed(statement, Effects.of(statement), None, {})
+
+
+def _readers_of_lasting_scans(statements: list[_Placed]) -> set[_Placed]:
+    """The loops that read an array of running results, such as a `cumprod`, which another loop picks from.
+
+    That array lasts in any case, so joining them to its loop would save little. And it would reorder the terms of
+    each element's adjoint, which changes the last bits of the Greeks.
+    """
+    picked = {buffer for each in statements for buffer, own in each.footprints.items() if not own.is_apart}
+    scans: set[Buffer] = set()
+    readers = set()
+    for each in statements:
+        if each.kind and isinstance(loop := each.statement, Loop):
+            if not scans.isdisjoint(each.effects.loaded):
+                readers.add(each)
+            running = {carried.next for carried in loop.carried}
+            stores = (store for store in instructions(loop.body) if store.op is ops.STORE)
+            scans |= picked & {store.buffer for store in stores if store.operands[2] in running}
+    return readers
 
 
 def _join_earlier(placed: list[_Placed], new: _Placed) -> bool:
