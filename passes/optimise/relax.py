@@ -1,8 +1,9 @@
 """Trades the last bit for speed, unless `strict`: fused multiply-adds, reciprocals and small powers.
 
 A rounding may change only where that cannot move a decision on more than a vanishing share of paths.
-So `min(s, spot) / spot >= 1`, which is an exact tie on many paths, keeps its exact division. Fusing here,
-and not in each target's compiler, also gives a value the same bits when an adjoint computes it again.
+So `min(s, spot) / spot >= 1`, which is an exact tie on many paths, keeps its exact division, and so does
+`s / spot >= peak / spot`. Fusing here, and not in each target's compiler, also gives a value the same bits when an
+adjoint computes it again.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from ...ir.dataflow import Flow, random_values
 from ...ir.nodes import Block, Function, Instruction, Value, instructions, literal, operands_of, walk
 from ...ir.op import match
 from ..analysis.decisions import decisions
+from ..analysis.ties import tied_values
 from ..registry import ir_pass
 from .fold import Folder
 
@@ -22,11 +24,17 @@ from .fold import Folder
 _SPREADING = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FAST_DIV, ops.NEG, ops.FMA, functions.EXP}
 _ROOTS = {ops.SQRT, functions.POW}
 _NEVER_NEGATIVE = {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
+_FEWEST_SHARING = 4  # divisions by one random number, for them to share its reciprocal
 
 
 @ir_pass
 def relax(function: Function, divisions_only: bool = False) -> Function:
     return _Relaxer(function, divisions_only).run(function)
+
+
+def _can_tie(instruction: Instruction, position: int) -> bool:
+    """Whether an exact tie in its result can rest on one operand. A slope is no part of it, and no fit is exact."""
+    return instruction.op is not ops.FITTED and (instruction.op is not ops.LINK or not position)
 
 
 class Rounder(Folder):
@@ -37,13 +45,13 @@ class Rounder(Folder):
         self.random = random_values(function)
         fragile = [each for each in decisions(function) if not each.continuous]
         fragile = [each for each in fragile if literal(each.operands[-1]) != 2**31]  # the check ahead of `int`
-        flow = Flow(
-            function.body, control=False, follows=lambda each, position: each.op is not ops.LINK or not position
-        )
+        flow = Flow(function.body, control=False, follows=_can_tie)
         self.deciding = flow.upstream(operand for decision in fragile for operand in decision.operands)
         # Nor may an exact 0 turn slightly negative under a root.
         flow = Flow(function.body, control=False, follows=lambda each, _: each.op not in _NEVER_NEGATIVE)
         self.deciding |= flow.upstream(each.operands[0] for each in instructions(function.body) if each.op in _ROOTS)
+        leading = (each for each in instructions(function.body) if each.result in self.deciding)
+        self.tied = tied_values(function, [*fragile, *leading], self.random)
         self.uses = Counter(operand for statement in walk(function.body) for operand in operands_of(statement))
         self.diffuse: set[Value | None] = set()
         for instruction in instructions(function.body):
@@ -59,7 +67,8 @@ class Rounder(Folder):
         self.neighbours = outer
 
     def may_round(self, result: Value, source: Value) -> bool:
-        return source in self.random and (result not in self.deciding or source in self.diffuse)
+        is_harmless = result not in self.deciding or (source in self.diffuse and result not in self.tied)
+        return source in self.random and is_harmless
 
     def is_private(self, value: Value) -> bool:
         """Whether it is made in this block for one use alone."""
@@ -81,13 +90,16 @@ class _Relaxer(Rounder):
     def __init__(self, function: Function, divisions_only: bool) -> None:
         super().__init__(function)
         self.divisions_only = divisions_only
+        self.divisors = Counter(each.operands[1] for each in instructions(function.body) if each.op is ops.DIV)
 
     def faster(self, instruction: Instruction, result: Value) -> Value | None:
         op = instruction.op
         operands = self.get_all(instruction.operands)
         if op is ops.DIV and self.may_round(result, result):
-            shared = instruction.operands[1] not in self.random and not self.divisions_only
-            return operands[0] * (1 / operands[1]) if shared else ops.FAST_DIV(*operands)
+            divisor = instruction.operands[1]
+            is_common = self.divisors[divisor] >= _FEWEST_SHARING and result not in self.deciding
+            is_shared = divisor not in self.random or is_common
+            return operands[0] * (1 / operands[1]) if is_shared and not self.divisions_only else ops.FAST_DIV(*operands)
         if self.divisions_only:
             return None
         if op is functions.POW and self.may_round(result, result):
