@@ -44,6 +44,7 @@ from .optimise.dead_code import remove_dead_code
 from .optimise.dead_stores import remove_dead_stores
 from .optimise.fuse import fuse_loops
 from .optimise.hoist import hoist_invariants
+from .optimise.late_fills import fill_late
 from .optimise.promote import promote_buffers
 from .optimise.regroup import regroup
 from .optimise.relax import relax
@@ -165,7 +166,7 @@ def _differentiate(draft: Draft) -> None:
     draft.path = simplify(draft.path, move_loads=False)
     # The echo of a jump reads what a meeting leaves, and no dependence shows that.
     has_echo = any(each.name == ECHO for each in draft.path.parameters)
-    draft.path = remove_dead_stores(draft.path if has_echo else fuse_loops(draft.path))
+    draft.path = remove_dead_stores(fill_late(draft.path if has_echo else fuse_loops(draft.path)))
     if not recipe.strict:
         draft.path = relax(draft.path, divisions_only=True)
 

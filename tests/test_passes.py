@@ -44,6 +44,7 @@ from nablajit.passes.optimise.fold import Folder, fold
 from nablajit.passes.optimise.fuse import fuse_loops
 from nablajit.passes.optimise.hoist import hoist_invariants
 from nablajit.passes.optimise.induction import solve_counters
+from nablajit.passes.optimise.late_fills import fill_late
 from nablajit.passes.optimise.promote import promote_buffers
 from nablajit.passes.optimise.regroup import regroup
 from nablajit.passes.optimise.relax import relax
@@ -108,6 +109,7 @@ PASSES = {
     "distances": lambda function: simplify(add_distances(function, INPUTS)),
     "draws": lambda function: remove_dead_code(expand_draws(function, prefer_ring=True)),
     "early_loads": load_early,
+    "late_fills": fill_late,
     "late_stores": store_late,
     "expand": lambda function: expand_ops(function, ()),
     "extremes": lambda function: use_extremes(function, INPUTS),

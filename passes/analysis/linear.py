@@ -64,6 +64,12 @@ def linear_terms(value: Value, facts: dict[Value, Value] | None = None, within: 
     return of(value)
 
 
+def are_apart(one: Value, other: Value) -> bool:
+    """Whether two integers differ by a constant that is not 0."""
+    ours, theirs = linear_terms(one), linear_terms(other)
+    return ours.pop(ONE, 0) != theirs.pop(ONE, 0) and ours == theirs
+
+
 def total_of(terms: Terms, renamed: Callable[[Value], Value] = lambda term: term) -> Value:
     """Append the sum of some terms, each under its new name."""
     total: Value = constant(0, INT)

@@ -6,9 +6,9 @@ Its compiler does that itself where it can tell two elements apart, which in the
 from __future__ import annotations
 
 from ...ir import ops
-from ...ir.nodes import Block, Constant, Function, Instruction, Space, Statement, Value
+from ...ir.nodes import Block, Constant, Function, Instruction, Space, Statement
 from ...ir.rewriter import Rewriter
-from ..analysis.linear import ONE, linear_terms
+from ..analysis.linear import are_apart
 from ..registry import ir_pass
 
 _STORES = (ops.STORE, ops.REMEMBER)
@@ -45,10 +45,4 @@ def _can_pass(store: Instruction, statement: Statement) -> bool:
         return False
     if store.buffer not in statement.operands or statement.op in _STORES:  # stores keep their order
         return True
-    return statement.op is ops.LOAD and _differ(store.operands[1], statement.operands[1])
-
-
-def _differ(one: Value, other: Value) -> bool:
-    """Whether two indexes are a constant apart."""
-    ours, theirs = linear_terms(one), linear_terms(other)
-    return ours.pop(ONE, 0) != theirs.pop(ONE, 0) and ours == theirs
+    return statement.op is ops.LOAD and are_apart(store.operands[1], statement.operands[1])
