@@ -9,6 +9,8 @@ from traceback import walk_tb
 from types import FunctionType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, drop_own_frames
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from ..ir.pools import Pool
@@ -20,7 +22,7 @@ from .builtins import path_functions as _path
 from .builtins import python_tools as _tools  # noqa: F401
 from .builtins import type_tests as _types  # noqa: F401
 from .inputs import derived, loosening, outside, record_lists
-from .inputs.columns import Book, BookReads, Each
+from .inputs.columns import Book, BookReads, Each, places_inputs
 from .inputs.reads import Reads, Variety
 from .inputs.source import Source
 from .inputs.structure import integer_names
@@ -64,14 +66,21 @@ class Traced:
     counts: set[Path]  # the integers that are compiled in
     only_raises: bool  # whatever the numbers among its inputs
     starts: dict[Path, int] = field(default_factory=dict)  # of the inputs that are parts of those
+    # The last of `with_records`, and what placed its records. A book is often valued many times as it stands.
+    latest: tuple[list[bytes], Traced] | None = field(default=None, init=False, repr=False, compare=False)
 
     def with_records(self, parameters: dict[str, Any]) -> Traced:
         """The same, with an input for each number and array in the lists of records of one call."""
+        placing = [np.asarray(each).tobytes() for name, each in parameters.items() if places_inputs(name)]
+        if (latest := self.latest) and latest[0] == placing:
+            return latest[1]
         outer = (book for book in self.books if book.path and not book.is_inner)
         placed = [each for book in outer for each in book.inputs(parameters, book.path or ())]
         inputs: Inputs = {path: column[:2] if column else ("", None) for path, column, _ in placed}
         starts = {path: start for path, column, start in placed if column}
-        return replace(self, inputs=inputs | self.inputs, starts=starts)
+        traced = replace(self, inputs=inputs | self.inputs, starts=starts)
+        self.latest = placing, traced
+        return traced
 
 
 def trace_payoff(
