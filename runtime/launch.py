@@ -36,8 +36,18 @@ def on_host(arguments: Arguments) -> dict[str, Any]:
     return {name: np.asarray(each) if isinstance(each, np.ndarray) else each for name, each in arguments.items()}
 
 
+def sizes_of(layout: Layout, arguments: Arguments) -> dict[Space, int]:
+    """The `sizes` that `Inputs` would have."""
+    sizes = layout.sizes.copy()
+    for buffer, arena in layout.late:
+        sizes[arena] += arguments[buffer.length.name] * buffer.width
+    return sizes
+
+
 class Inputs:
     """A call's arguments, packed as a `Layout` says. `sizes` holds the length of each of the three arrays."""
+
+    blank: Container[str] = ()  # arrays that are all 0 when they are first sent to a device
 
     def __init__(self, layout: Layout, arguments: Arguments, host_reads: Container[str] | None = None) -> None:
         """An array that is resident on a GPU is left out, unless `host_reads` names it or is None."""

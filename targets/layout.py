@@ -22,17 +22,22 @@ class Layout:
     """Lays out the inputs (every scalar, as fp64), the sums and the outputs of the functions of one plan.
 
     What set-up writes lands among the inputs. `OWN` buffers take the place of the outputs, since only a
-    kernel that samples has those. Buffers whose size comes at launch follow all the others.
+    kernel that samples has those. Buffers whose size comes at launch follow all the others. Among the inputs,
+    single numbers come first, where a GPU can keep them in its constant memory.
     """
 
     def __init__(self, setup: Function, *others: Function) -> None:
         self.places: dict[str, Place] = {}
         self.sizes = {Space.INPUT: 0, Space.SUM: 0, Space.OUTPUT: 0}
         self.late: list[tuple[Buffer, Space]] = []
+        self.integers: set[str] = set()  # the parameters that some function does not take as reals
+        declared: dict[str, tuple[Value, Space]] = {}
         for function in (setup, *others):
-            for parameter in function.parameters:
-                if parameter.name not in self.places:
-                    self._add(parameter, Space.INPUT if function is setup else arena_of(parameter))
+            self.integers.update(each.name for each in function.parameters if not each.type.is_real)
+            for each in function.parameters:
+                declared.setdefault(each.name, (each, Space.INPUT if function is setup else arena_of(each)))
+        for parameter, arena in sorted(declared.values(), key=lambda each: _is_input_table(*each)):
+            self._add(parameter, arena)
 
     def _add(self, parameter: Value, arena: Space) -> None:
         size = parameter.static_size if isinstance(parameter, Buffer) else 1
@@ -44,6 +49,10 @@ class Layout:
         else:
             self.places[parameter.name] = Place(self.sizes[arena])
             self.sizes[arena] += size
+
+
+def _is_input_table(parameter: Value, arena: Space) -> bool:
+    return arena is Space.INPUT and isinstance(parameter, Buffer) and (parameter.static_size or 0) > 1
 
 
 def arena_of(parameter: Value) -> Space:

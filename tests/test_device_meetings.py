@@ -13,7 +13,7 @@ from test_populations_misfit import squared_fit
 import nablajit as nabla
 from nablajit.runtime.backends import pace
 from nablajit.runtime.backends.nvrtc import compile_cuda
-from nablajit.runtime.features.populations import attendant, host, meeting_kernels
+from nablajit.runtime.features.populations import attendant, flight, host, meeting_kernels
 
 pytestmark = pytest.mark.slow
 
@@ -91,10 +91,44 @@ def test_neither_room_nor_pace_changes_a_bit(device, monkeypatch):
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(host, "_FIRST_NUMBERS", 1)
     host._LATEST_ENTRIES.clear()
+    attendant._LATEST_ITINERARIES.clear()
     monkeypatch.setattr(attendant, "_FIRST_FIT_BYTES", 1)
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(attendant, "_QUICK_SHARE", 0)
     np.testing.assert_array_equal(run(), first)
+
+
+def uneven(x, y, steps):
+    """Its meetings do not come in one repeated order, and `steps` changes their order."""
+    state = x * nabla.normal()
+    for step in range(steps):
+        state += y * nabla.normal() - 0.1 * nabla.mean(state * state)
+        if step % 3 == steps % 3:
+            state += 0.1 * nabla.expect(math.cos(state + nabla.normal()), given=state)
+    return state * state
+
+
+@pytest.mark.parametrize("own_kernels", [False, True])
+def test_a_wrong_guess_at_the_next_piece_changes_no_bit(own_kernels, device, monkeypatch):
+    monkeypatch.setattr(flight, "_FEWEST_FOR_OWN_KERNELS", 0 if own_kernels else math.inf)
+    payoff = nabla.jit(uneven, paths=2048, population=1024)
+    found = [numbers_of(payoff(0.8, 0.5, steps, target=device)) for steps in (7, 7, 8, 7)]
+    np.testing.assert_array_equal(found[1::2], [found[0]] * 2)
+    for numbers, steps in zip(found[1:], (7, 8)):
+        np.testing.assert_allclose(numbers, numbers_of(payoff(0.8, 0.5, steps)), rtol=1e-8, atol=1e-8)
+
+
+def test_a_second_call_queues_no_launch_in_vain(device, monkeypatch):
+    def note(self, queued, launches, is_stop, original=attendant.Itinerary.note):
+        wasted.append(len(queued) - launches)
+        original(self, queued, launches, is_stop)
+
+    payoff = nabla.jit(particles, paths=2048, population=1024, target=device)
+    payoff(0.8, 0.5)
+    wasted = []
+    monkeypatch.setattr(attendant.Itinerary, "note", note)
+    payoff(0.8, 0.5)
+    assert set(wasted) == {0}
 
 
 def test_the_warnings_are_the_hosts(device):

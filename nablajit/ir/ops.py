@@ -247,6 +247,9 @@ FITTED: Op = Op("fitted", "rr>r", lambda fit, target: fit, (_one, None), expand=
 # count(n, mean) is `n`, which was drawn from the Poisson distribution with that mean.
 COUNT: Op = Op("count", "ir>i", lambda count, mean: count, expand=lambda count, mean: count, cost=0)
 
+# piece(n) is `n`, the piece at which a launch starts. A target may compile a kernel for each: see `Launch.piece`.
+PIECE: Op = Op("piece", "i>i", lambda number: number, expand=lambda number: number, cost=0)
+
 # Memory and checks. In IR from the front end, a load's index is in range wherever it can be computed.
 
 ALLOCATE: Op = Op("allocate", ">m", pure=False)

@@ -27,6 +27,7 @@ OUTPUTS = "summary.outputs"
 KEPT_BATCHES = "summary.kept_batches"  # in the residuals
 FIRST_RESIDUAL_LINE = "summary.first_residual_line"  # earlier lines have none
 RESIDUALS_START = "summary.residuals_start"  # in the summary
+RESIDUAL_SCALE = "summary.residual_scale"  # one number
 # These two start at the batch of a row's first path.
 SHARES = "summary.shares"  # for each batch, its share of the paths
 VARIANCE_WEIGHTS = "summary.variance_weights"  # for each batch, relative to the largest
@@ -35,8 +36,8 @@ ARRAYS = "summary.arrays"
 ARRAY_STARTS = "summary.array_starts"
 ARRAY_SIZES = "summary.array_sizes"
 
-# The summary is [line, slot, field], then [row, array, part], and then the residuals before they are scaled, as
-# [kept batch, line, slot of a Greek or a value].
+# The summary is [field, slot, line], then [row, array, part], and then the residuals, as
+# [slot of a Greek or a value, kept batch, line]. NumPy is slow unless the longest axis is the last.
 TOTAL, ERROR, CARRIERS, FIELDS = range(4)
 PARTS = 32  # into which the batches of an array are cut, to give a GPU enough threads
 
@@ -88,6 +89,9 @@ class _Summariser(StageBuilder):
     def read(self, buffer: Buffer, index: Value) -> Value:
         return ops.LOAD(buffer, index, type=self.real)
 
+    def field_place(self, field: int, line: Value, slot: Value) -> Value:
+        return (self.length(KEPT) * field + slot) * self.length(LINES) + line
+
     def fold(self, count: Operand, size: int, step: Callable[..., Sequence[Value]]) -> list[Value]:
         """Append a loop over `size` reals that start at 0. `step` takes the index and them."""
         return self.loop(count, [constant(0, self.real)] * size, lambda index, state: (step(index, *state), TRUE))
@@ -108,12 +112,13 @@ class _Summariser(StageBuilder):
         output = slot - self.length(VALUES_START)
         is_wanted = (line >= first) & ((slot < greeks) | ((output >= 0) & (output < outputs)))
         column = ops.SELECT(slot < greeks, slot, greeks + output)
-        place = self.length(RESIDUALS_START) + (line - first) * (greeks + outputs) + column
-        stride = (self.length(LINES) - first) * (greeks + outputs)
+        stride = self.length(LINES) - first
+        place = self.length(RESIDUALS_START) + column * self.length(KEPT_BATCHES) * stride + line - first
+        scale = self.read(self.array(RESIDUAL_SCALE, F64, Space.INPUT, constant(1, INT)), constant(0, INT))
 
         def store(batch: Value, residual: Value) -> None:
             def arm() -> tuple[()]:
-                self.store(self.summary, place + batch * stride, residual)
+                self.store(self.summary, place + batch * stride, residual * scale)
                 return ()
 
             self.branch(is_wanted, arm)
@@ -194,7 +199,7 @@ def summarise_slots(real: Type, on_gpu: bool, is_staggered: bool) -> Function:
             CARRIERS: variance * variance * stage.inverse(squares),
         }
         for field, number in fields.items():
-            stage.store(stage.summary, thread * FIELDS + field, number)
+            stage.store(stage.summary, stage.field_place(field, line, slot), number)
 
     return stage.for_each("summarise_slots", lambda: stage.length(LINES) * stage.length(KEPT), summarise)
 
@@ -214,7 +219,7 @@ def summarise_arrays(real: Type, on_gpu: bool, is_staggered: bool) -> Function:
         stage.turn_to(row, is_staggered)
 
         def field(element: Value, number: int) -> Value:
-            return stage.read(stage.summary, (row * kept + start + element) * FIELDS + number)
+            return stage.read(stage.summary, stage.field_place(number, row, start + element))
 
         def squared(number: Value) -> Value:
             return number * number

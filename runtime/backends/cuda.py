@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -110,6 +110,11 @@ class _Program(NamedTuple):
     module: Any  # which must outlive its functions
 
 
+@lru_cache(maxsize=16)  # a flight launches the same few thousands of times
+def _words(scalars: Scalars) -> tuple[np.uint32, ...]:
+    return tuple(scalars.words)
+
+
 class _CupyDriver(Driver):
     def __init__(self, cupy: Any, name: str, device: int) -> None:
         super().__init__()
@@ -164,7 +169,9 @@ class _CupyDriver(Driver):
 
     def compile(self, kernel: Kernel, strict: bool) -> Any:
         module = self.module(kernel.source, strict)
-        names = ("fixed_f64", "fixed_f32") if kernel.reads_fixed and not self.cupy.cuda.runtime.is_hip else ()
+        names = (
+            ("fixed_f64", "fixed_f32", "fixed_i32") if kernel.reads_fixed and not self.cupy.cuda.runtime.is_hip else ()
+        )
         fixed = [module.get_global_var(name) for name in names]
         run_paths = module.get_function("run_paths")
         if kernel.shared_bytes and not self.cupy.cuda.runtime.is_hip:
@@ -175,13 +182,13 @@ class _CupyDriver(Driver):
 
     def run_tiles(self, program: Any, groups: int, buffers: Sequence[Any], scalars: Scalars) -> None:
         cuda = self.cupy.cuda
-        for address, size, inputs in zip(program.fixed, (8, 4), buffers):
+        for address, size, inputs in zip(program.fixed, (8, 4, 4), buffers):
             if program.fixed_from.get(address) is not inputs:  # their scalars never change
                 count = min(inputs.nbytes, size * FIXED_INPUTS)
                 kind = cuda.runtime.memcpyDeviceToDevice
                 cuda.runtime.memcpyAsync(address, inputs.data.ptr, count, kind, cuda.get_current_stream().ptr)
                 program.fixed_from[address] = inputs
-        program.run_paths((groups,), (THREADS,), (*buffers, *scalars.words), shared_mem=program.shared_bytes)
+        program.run_paths((groups,), (THREADS,), (*buffers, *_words(scalars)), shared_mem=program.shared_bytes)
 
     def most_groups(self, program: Any, group_bytes: int) -> int:
         """A work-group here runs many tiles, so those that fit on the device at once are enough."""

@@ -35,7 +35,7 @@ class Scalars(NamedTuple):
     tiles: int
     slots: int
     first_tile: int
-    keys: Sequence[int]
+    keys: tuple[int, ...]
 
     @property
     def words(self) -> NDArray[np.uint32]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from enum import IntEnum
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,12 @@ from numpy.typing import NDArray
 
 from ...errors import DeviceError
 from ...ir.interpreter import PathFailed
-from ...ir.nodes import BATCHES, F32, F64, INT, Type
+from ...ir.nodes import BATCHES, F32, F64, INT, Space, Type
 from ...ir.philox import LOW, round_keys
 from ...targets.layout import Kernel
 from ..launch import Floats, Inputs, Launch
 from ..waiting import keeping_interrupts
-from .driver import DeviceBuffer, Driver, Scalars, as_type
+from .driver import DeviceBuffer, DeviceProgram, Driver, Scalars, as_type
 from .pace import Pace, Paces
 
 _MOST_ROW_BYTES = 1 << 28
@@ -26,6 +27,7 @@ _MOST_POSITIONS = 1 << 31
 _SMALLEST_BLOCK = 1 << 23  # the most that a layer of tiles holds
 _LARGEST_BLOCK = 1 << 32
 _MOST_BYTES_FETCHED_TWICE = 1 << 19  # which takes less time than a launch to add two arrays
+_FEWEST_SKIPPED = 1 << 14  # inputs, which take as long to send as another write to start
 NO_FAILURE = 0xFFFFFFFF
 
 
@@ -48,6 +50,7 @@ def block_size(launch: Launch) -> int:
 
 
 class _Tiling(NamedTuple):
+    program: DeviceProgram
     rounds: int  # the paths of one thread in a tile
     layer: int  # the positions of one tile for each batch
     most_layers: int  # in a launch
@@ -62,26 +65,49 @@ class Runner:
         self.row_size = kernel.function.output_size
         self.most_rounds = min(32 if kernel.has_loops else 256, driver.most_rounds)
         self.paces = Paces(kernel, driver.fewest_groups)
+        self.strict = strict
+        self.piece_programs: dict[int | None, DeviceProgram] = {}
         with driver.in_use():
             self.program = driver.compile(kernel, strict)
+
+    def compile_pieces(self, pieces: Iterable[int]) -> None:
+        """Give each a program that can start only there. The kernel is CUDA-C: see `PIECE` in kernel.cuh."""
+        with self.driver.in_use():
+            for piece in (each for each in pieces if each not in self.piece_programs):
+                own = replace(self.kernel, source=f"#define PIECE(given) {piece}\n{self.kernel.source}")
+                self.piece_programs[piece] = self.driver.compile(own, self.strict)
 
     def __call__(self, launch: Launch) -> None:
         with self.driver.in_use(), keeping_interrupts():
             self.run(launch)
 
     def send_inputs(self, inputs: Inputs, type: Type) -> DeviceBuffer:
-        """Resident arrays are copied on the device, and only the rest comes from the host."""
+        """Resident arrays are copied on the device. Only what is needed of the rest comes from the host."""
         driver = self.driver
-        buffer = driver.buffer(inputs.numbers.size * type.size)
+        size = inputs.numbers.size
+        buffer = driver.zeros(size * type.size) if inputs.blank and type.is_real else driver.buffer(size * type.size)
+        skipped = self.needless(inputs, type) if size > _FEWEST_SKIPPED else {}
+        for offset, array in inputs.residents.items():
+            if offset not in skipped:
+                driver.copy(array.on_device(driver, type), buffer, offset * type.size, array.size * type.size)
+                skipped[offset] = array.size
         start = 0
-        for offset, array in sorted(inputs.residents.items()):
+        for offset, length in (*sorted(skipped.items()), (size, 0)):
             if offset > start:
                 driver.write(buffer, start * type.size, as_type(inputs.numbers[start:offset], type))
-            driver.copy(array.on_device(driver, type), buffer, offset * type.size, array.size * type.size)
-            start = offset + array.size
-        if start < inputs.numbers.size:
-            driver.write(buffer, start * type.size, as_type(inputs.numbers[start:], type))
+            start = offset + length
         return buffer
+
+    def needless(self, inputs: Inputs, type: Type) -> dict[int, int]:
+        """By their offsets, the sizes of the large arrays that are blank, or that nothing reads from one copy."""
+        layout = self.kernel.layout
+        spans = (
+            inputs.span(each)
+            for each, arena in layout.late
+            if arena is Space.INPUT
+            if each.name in inputs.blank or not (type.is_real or each.name in layout.integers)
+        )
+        return {span.start: size for span in spans if (size := span.stop - span.start) > _FEWEST_SKIPPED}
 
     def inputs_of(self, launch: Launch) -> list[DeviceBuffer]:
         """A copy for each type. The stages that keep their outputs on the device share them."""
@@ -90,25 +116,31 @@ class Runner:
             sent[type] = self.send_inputs(launch.inputs, type)
         return [sent[type] if type in sent else self.driver.buffer(0) for type in (F64, F32, INT)]
 
-    def as_one_command(self, launch: Launch, report: DeviceBuffer) -> Callable[[], None]:
-        """A call that queues all the paths of a launch, and waits for nothing. They may write only `device_outputs`.
+    def as_one_command(self, launch: Launch, report: DeviceBuffer) -> Callable[[int], None]:
+        """A call that queues all the paths of a launch, from a piece that it is given, and waits for nothing.
 
-        Its caller must know that they are quick, and read the `report`.
+        The paths may write only `device_outputs`. The caller must know that they are quick, and read the `report`.
         """
         assert launch.device_outputs and not launch.first_path and not len(launch.sums)
         driver = self.driver
-        tiling = self.tiling(launch)
-        tiles = -(-launch.end // tiling.layer) * BATCHES
-        groups = min(tiles, tiling.most_groups)
-        scratch = driver.scratch(groups * tiling.group_bytes)
-        buffers = [*self.inputs_of(launch), driver.buffer(0), launch.device_outputs.buffer, scratch, report]
-        scalars = Scalars(0, 0, 0, launch.end, tiling.rounds, tiles, 0, 0, _keys(launch))
-        return partial(driver.run_tiles, self.program, groups, buffers, scalars)
+        inputs = self.inputs_of(launch)
+        outputs = launch.device_outputs.buffer
+
+        @cache
+        def command(piece: int) -> Callable[[], None]:
+            tiling = self.tiling(launch, piece)
+            tiles = -(-launch.end // tiling.layer) * BATCHES
+            groups = min(tiles, tiling.most_groups)
+            buffers = [*inputs, driver.buffer(0), outputs, driver.scratch(groups * tiling.group_bytes), report]
+            scalars = Scalars(0, 0, 0, launch.end, tiling.rounds, tiles, 0, 0, _keys(launch))
+            return partial(driver.run_tiles, tiling.program, groups, buffers, scalars)
+
+        return lambda piece: command(piece)()
 
     def run(self, launch: Launch) -> None:
         driver = self.driver
         wide = self.kernel.wide
-        tiling = self.tiling(launch)
+        tiling = self.tiling(launch, launch.piece)
         inputs = self.inputs_of(launch)
         if launch.device_outputs:
             own = launch.device_outputs.buffer
@@ -150,14 +182,15 @@ class Runner:
         self.driver.to_host(halves, both)
         np.add(both[0], both[1], out=into)
 
-    def tiling(self, launch: Launch) -> _Tiling:
+    def tiling(self, launch: Launch, piece: int | None) -> _Tiling:
         driver = self.driver
+        program = self.piece_programs.get(piece, self.program)
         kernel = self.kernel
         slots = len(launch.sums)
         size = self.kernel.wide.size
         # A tile's size depends on the call alone, and so does the order of every sum. A long row calls for long tiles.
         threads = 1 << (22 if slots < 64 else 21 if kernel.atomics else 18)
-        if launch.piece is not None:  # a thread would spend longer on starting, and on any sums, than on one path
+        if piece is not None:  # a thread would spend longer on starting, and on any sums, than on one path
             threads = 1 << (16 if slots else 18)
         rounds = 1 if self.row_size else min(1 << max(launch.whole // threads - 1, 0).bit_length(), self.most_rounds)
         layer = rounds * kernel.lanes * BATCHES
@@ -167,9 +200,9 @@ class Runner:
         group_bytes = (own_sums + launch.inputs.scratch_bytes(kernel)) * kernel.lanes
         room = min(driver.largest_buffer, driver.memory // 8)
         # Starting a work-group costs as much as a short piece, so there should be as few as for scratch memory.
-        wanted = driver.most_groups(self.program, max(group_bytes, launch.piece is not None))
+        wanted = driver.most_groups(program, max(group_bytes, piece is not None))
         most_groups = min(room // max(group_bytes, 1), wanted)
-        return _Tiling(rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
+        return _Tiling(program, rounds, layer, max(most_layers, 1), group_bytes, max(most_groups, 1))
 
     def run_range(
         self,
@@ -203,7 +236,7 @@ class Runner:
         while tiles == BATCHES and (count := pace.tiles(tile_paths)) < busy - first:
             started = time.perf_counter()
             some_tiles = scalars._replace(first_tile=first, tiles=first + count)
-            driver.run_tiles(self.program, min(groups, count), buffers, some_tiles)
+            driver.run_tiles(tiling.program, min(groups, count), buffers, some_tiles)
             driver.read(buffers[-1], report)  # waits
             if report[Report.LOWEST] != NO_FAILURE:
                 return report
@@ -211,7 +244,7 @@ class Runner:
             first += count
         count = busy - first
         started = time.perf_counter()
-        driver.run_tiles(self.program, min(groups, count), buffers, scalars._replace(first_tile=first))
+        driver.run_tiles(tiling.program, min(groups, count), buffers, scalars._replace(first_tile=first))
         if slots:
             block = block_size(launch) // tiling.layer
             starts = range(-(start // tiling.layer) % block, tiles // BATCHES, block)
@@ -244,5 +277,5 @@ class Runner:
             launch.outputs[first : first + count] = driver.fetch(outputs, count, self.kernel.wide)
 
 
-def _keys(launch: Launch) -> Sequence[int]:
-    return round_keys((launch.seed & LOW, launch.seed >> 32))
+def _keys(launch: Launch) -> tuple[int, ...]:
+    return tuple(round_keys((launch.seed & LOW, launch.seed >> 32)))

@@ -20,7 +20,7 @@ from ...passes.staging import summary
 from ...passes.staging.totals import SHIFT, VALUES
 from ..compiling.build import Build
 from ..distributed.task import Task
-from ..launch import NO_SUMS, Floats, Inputs, Launch
+from ..launch import NO_SUMS, Floats, Inputs, Launch, sizes_of
 from .failure import CheckFailure
 from .launcher import Launcher
 from .request import OFFSET, Request, Rows, Table, as_indexes
@@ -59,7 +59,7 @@ class _Blocks:
     def rows_that_fit(self, build: Build, table: Table) -> int:
         """How many rows the target has room for in one launch. `build` is that for a single row."""
         arguments = {**table.without(OFFSET).row(0), **build.capacities}
-        sizes = Inputs(build.layout, arguments, ()).sizes
+        sizes = sizes_of(build.layout, arguments)
         shared = sum(np.size(each) for name, each in arguments.items() if name not in table.columns)
         written = sizes[Space.SUM] * self.count * self.busy + sizes[Space.OUTPUT] * self.paths
         numbers = written + max(sizes[Space.INPUT] - shared, 0) + self.fields * sizes[Space.SUM]
@@ -162,10 +162,10 @@ class _Chunk:
         self.contrasts = np.zeros((0, 1)) if request.contrasts is None else request.contrasts
         self.lines = len(rows) + len(rows) // request.group_size * len(self.contrasts)
         self.first_residual_line = len(rows) if len(self.contrasts) else 0
-        self.residuals = (
-            request.kept_batches,
-            self.lines - self.first_residual_line,
-            slots.greek_slots + slots.outputs,
+        self.residuals = slots.greek_slots + slots.outputs, request.kept_batches, self.lines - self.first_residual_line
+        self.first_batch = blocks.first_paths.item(rows[0]) % BATCHES
+        self.residual_scale = residual_scale(
+            merged(batch_sizes(request.paths, self.first_batch)[0], request.kept_batches)
         )
         # The Greeks by arrays, each with the size of one output's share.
         sizes = {name: (slots.sums[name].stop - slots.sums[name].start) // slots.outputs for name in slots.derivatives}
@@ -247,6 +247,7 @@ class _Chunk:
             summary.KEPT_BATCHES: self.request.kept_batches,
             summary.FIRST_RESIDUAL_LINE: self.first_residual_line,
             summary.RESIDUALS_START: residuals_start,
+            summary.RESIDUAL_SCALE: np.array([0.0 if math.isnan(self.residual_scale) else self.residual_scale]),
             summary.SHARES: counts / self.request.paths,
             summary.VARIANCE_WEIGHTS: np.nan_to_num(weights / weights.max()),
             summary.ARRAYS: arrays,
@@ -260,15 +261,16 @@ class _Chunk:
         """Read what the last stage has written."""
         rows = len(self.rows)
         paths = self.request.paths
-        begin = self.blocks.first_paths.item(self.rows[0]) % BATCHES
+        begin = self.first_batch
         if self.build.recipe.sampling:
             sums = Sums(self.slots, paths, begin, np.zeros((rows, 0)), None, numbers.reshape(rows, -1))
             sums.errors = sums.means
             return sums
         ends = [self.lines * self.kept * summary.FIELDS, len(numbers) - math.prod(self.residuals)]
-        fields, squares, residuals = np.split(numbers, ends)
-        residuals *= residual_scale(merged(batch_sizes(paths, begin)[0], self.request.kept_batches))
-        fields = fields.reshape(self.lines, self.kept, summary.FIELDS)
+        fields, squares, residuals = numbers[: ends[0]], numbers[ends[0] : ends[1]], numbers[ends[1] :]
+        if math.isnan(self.residual_scale):  # which not every GPU would pass on
+            residuals[:] = math.nan
+        fields = fields.reshape(summary.FIELDS, self.kept, self.lines).T
         unit = np.sqrt(batch_sizes(paths, begin)[1].max())
 
         def of_lines(lines: slice, slots: Slots, shift: Floats | None) -> Sums:
@@ -288,5 +290,5 @@ class _Chunk:
         sums.summarised_carriers.update(zip(self.arrays, 1 / squares.transpose(1, 0, 2)))
         if self.lines > rows:
             sums.contrasts = of_lines(slice(rows, None), self.slots.of_contrasts(), None)
-        (sums.contrasts or sums).summarised_residuals = residuals.reshape(self.residuals)
+        (sums.contrasts or sums).summarised_residuals = residuals.reshape(self.residuals).transpose(1, 2, 0)
         return sums

@@ -53,6 +53,8 @@ class Table:
         return name in self.shared or name in self.columns
 
     def take(self, rows: Rows | Integers) -> Table:
+        if isinstance(rows, range) and rows == range(self.rows):
+            return self  # a resident column stays so
         chosen = slice(rows.start, rows.stop) if isinstance(rows, range) else as_indexes(rows)  # a slice copies nothing
         return Table(self.shared, {name: column[chosen] for name, column in self.columns.items()}, len(rows))
 

@@ -302,18 +302,21 @@ class Sums:
     # The sums of a large table are put together from those of its launches.
 
     def blank(self, rows: int, kept: int) -> Sums:
-        """Summarised sums like these, with room for that many rows and the residuals of that many batches."""
+        """Summarised sums like these, with room for that many rows and the residuals of that many batches.
 
-        def room(like: Floats) -> Floats:
-            return np.zeros((rows, *like.shape[1:]))
+        They lie in memory as those of one launch do, since NumPy's order of adding follows that.
+        """
 
-        blank = Sums(self.slots, self.paths, self.first_batch, room(self.means), None, room(self.outputs))
-        blank.errors = room(self.means)
+        means, errors = (np.zeros((rows, self.means.shape[1]), order="F") for _ in range(2))
+        outputs = np.zeros((rows, self.outputs.shape[1]))
+        blank = Sums(self.slots, self.paths, self.first_batch, means, None, outputs)
+        blank.errors = errors
         blank.summarised_carriers = {name: np.zeros((rows, self.slots.outputs)) for name in self.slots.derivatives}
         if self.contrasts:
             blank.contrasts = self.contrasts.blank(rows * len(self.contrasts.means) // len(self.means), kept)
         else:
-            blank.summarised_residuals = np.zeros((kept, rows, self.slots.greek_slots + self.slots.outputs))
+            by_slot = np.zeros((self.slots.greek_slots + self.slots.outputs, kept, rows))
+            blank.summarised_residuals = by_slot.transpose(1, 2, 0)
         return blank
 
     def put(self, rows: Rows, part: Sums, group_size: int = 1) -> None:

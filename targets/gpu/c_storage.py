@@ -151,11 +151,11 @@ class Storage:
     def input(self, position: object, type: Type) -> str:
         # Words are the halves of the fp64 inputs.
         self.input_types.add(F64 if type is WORD else INT if type is BOOL else type)
-        if self.is_crowded and type.is_real and isinstance(position, int) and position < FIXED_INPUTS:
+        if type is BOOL:
+            return f"{self.input(position, INT)} != 0"
+        if self.is_crowded and type is not WORD and isinstance(position, int) and position < FIXED_INPUTS:
             return f"fixed_{type.value}[{position}]"
-        if type is WORD or type is F64:
-            return f"inputs_wide[{position}]"
-        return f"inputs_i32[{position}] != 0" if type is BOOL else f"inputs_{type.value}[{position}]"
+        return f"inputs_wide[{position}]" if type is WORD or type is F64 else f"inputs_{type.value}[{position}]"
 
     def declare_parameter(self, parameter: Value) -> None:
         place = self.layout.places[parameter.name]

@@ -14,6 +14,7 @@ _EXACT: Spellings = {
     **{(name, INT): f"(int)((unsigned){{0}} {INFIX[name]} (unsigned){{1}})" for name in ("add", "sub", "mul")},
     ("neg", INT): "(int)(0u - (unsigned){0})",
     ("abs", INT): "(int)({0} < 0 ? 0u - (unsigned){0} : (unsigned){0})",
+    ("piece", INT): "PIECE({0})",
     "mul_high": "__umulhi({0}, {1})",
     ("abs", F32): "fabsf({0})",
     ("abs", F64): "fabs({0})",

@@ -16,6 +16,9 @@ typedef unsigned long long u64;
 #define DEVICE static __device__ __forceinline__
 // Marks a pointer into the device's memory, which OpenCL needs to know.
 #define IN_GLOBAL
+#ifndef PIECE  // a kernel for one piece defines it as that number
+#define PIECE(given) given
+#endif
 
 // Counting from the bits of sqrt(1/2) puts the mantissa in [sqrt(1/2), sqrt(2)).
 DEVICE float power_of_twof(float k) { return __int_as_float(__float_as_int(k + 8388735.0f) << 23); }
@@ -74,6 +77,7 @@ $warp
 // Instructions take their operands straight from constant memory, so these need no registers.
 __constant__ double fixed_f64[$fixed_inputs];
 __constant__ float fixed_f32[$fixed_inputs];
+__constant__ int fixed_i32[$fixed_inputs];
 // Written into an instruction, an fp64 number takes two more to assemble.
 __constant__ double literals[] = {$literals};
 #define LITERAL(position, number) literals[position]
@@ -83,6 +87,7 @@ __constant__ double literals[] = {$literals};
 #else
 #define fixed_f64 inputs_wide
 #define fixed_f32 inputs_f32
+#define fixed_i32 inputs_i32
 #define LITERAL(position, number) number
 #define READ_ONCE(place) place
 #define WRITE_ONCE(place, value) place = value

@@ -102,13 +102,14 @@ class Seen:
 
     def histogram(self, window: Window, real: Type) -> tuple[Floats, Floats]:
         """The jumps by distance, and the variance of each bin."""
-        jumps = self.means[:, :BINS].copy()
+        jumps = self.means[:, :BINS].copy("K")
         jumps[:, BINS // 2 - 1 : BINS // 2 + 1] /= 1 - BINS / 2 * np.minimum(window.blind_shares(real), MOST_BLIND)
         # A bin that few paths reach shows too little of its own variance.
         pools = 1 if window.coverage is Coverage.ACROSS else 2
         variances = np.square(self.errors[:, :BINS])
-        pooled = variances.reshape(-1, BINS // pools)
-        np.maximum(pooled, pooled @ np.full((BINS // pools, 1), pools / BINS), out=pooled)
+        for start in range(0, BINS, BINS // pools):
+            pooled = variances[:, start : start + BINS // pools]
+            np.maximum(pooled, pooled.sum(axis=1, keepdims=True) * (pools / BINS), out=pooled)
         return jumps, variances
 
     def misfit(self, window: Window, real: Type) -> tuple[Floats, Floats]:

@@ -1,7 +1,9 @@
 """Makes of a path the kernel that fills the logs: only what its meetings need, for some populations at once.
 
 A flight is those populations, a power of two of them. Path `q` of a launch is member `q // populations` of population
-`q % populations`, so each batch of sums belongs to one population. The logs hold [entry, population].
+`q % populations`, so each batch of sums belongs to one population. The logs hold [entry, population], so that the host
+can send a meeting's entries in one piece. Where the device attends the meetings they hold [population, entry], so that
+the paths of a warp read from few lines of its cache.
 """
 
 from __future__ import annotations
@@ -12,6 +14,7 @@ from ....errors import NumericalError
 from ....ir import ops, pools
 from ....ir.nodes import (
     BATCHES,
+    F32,
     F64,
     INT,
     WORD,
@@ -26,6 +29,7 @@ from ....ir.nodes import (
     results_of,
 )
 from ....ir.pools import Kind, Pool
+from ....ir.profile import Profile
 from ....passes.autodiff.adjoint import derivative_name
 from ....passes.optimise.dead_code import remove_dead_code
 from ....passes.registry import ir_pass
@@ -42,20 +46,21 @@ _BATCH_BITS = BATCHES.bit_length() - 1
 
 
 @ir_pass
-def keep_meetings(path: Function, real: Type, wide: Type, known: Mapping[str, Pool], is_alone: bool) -> Function:
+def keep_meetings(path: Function, real: Type, profile: Profile, known: Mapping[str, Pool], is_alone: bool) -> Function:
     """`path` has its draws expanded. Its terms and its meetings stay, each on its pool, for `cut_at_meetings`.
 
     `is_alone` says that a flight will be one population, whose results are then the same for all paths.
     """
     last = max(position for position, statement in enumerate(path.body) if pools.meets([statement]))
-    filler = _Filler(Function(path.name, path.parameters, path.body[: last + 1]), real, wide, known, is_alone)
+    filler = _Filler(Function(path.name, path.parameters, path.body[: last + 1]), real, profile, known, is_alone)
     return remove_dead_code(filler.rewritten())
 
 
 class _Filler(LogReader):
-    def __init__(self, path: Function, real: Type, wide: Type, known: Mapping[str, Pool], is_alone: bool) -> None:
+    def __init__(self, path: Function, real: Type, profile: Profile, known: Mapping[str, Pool], is_alone: bool) -> None:
         super().__init__(path, real)
-        self.wide = wide
+        self.wide = F64 if profile.fp64 else F32
+        self.is_by_population = profile.attends_meetings
         self.known = known
         self.shown = self.array(SHOWN, F64, Space.OWN, self.length(PATHS))  # first, so that it can be fetched alone
         with self.activated():
@@ -85,6 +90,8 @@ class _Filler(LogReader):
         self.values[self.parameters[pools.STREAM]] = self.convert(start, INT)
 
     def logged(self, log: Buffer, index: Value, type: Type) -> Value:
+        if self.is_by_population:
+            return super().logged(log, self.population * (log.length >> self.bits) + index, type)
         return super().logged(log, (index << self.bits) + self.population, type)
 
     def visit_instruction(self, instruction: Instruction) -> None:

@@ -100,12 +100,12 @@ class Fit:
         self.coefficients = self.solve(moments)
 
     def solve(self, moments: Floats) -> Floats:
-        """From the means of monomials times targets to coefficients, both as [population, cell * target * monomial].
+        """From the means of monomials times targets, as [population, cell * target * monomial], to coefficients.
 
-        The map is symmetric, so it is its own adjoint.
+        Those are [population, target * monomial * cell]. Order aside, the map is symmetric, and so its own adjoint.
         """
         count = len(moments)
         by_target = moments.reshape(count, self.cells, -1, self.monomials).swapaxes(1, 2)
         weights = by_target.reshape(count, -1, len(self.functions)) @ self.functions @ self.inverse
-        coefficients: Floats = (weights @ self.functions.T).reshape(by_target.shape).swapaxes(1, 2).reshape(count, -1)
+        coefficients: Floats = (weights @ self.functions.T).reshape(by_target.shape).swapaxes(2, 3).reshape(count, -1)
         return coefficients

@@ -8,6 +8,7 @@ from traceback import clear_frames
 import numpy as np
 
 from ....ir.nodes import BATCHES, Space
+from ...backends.tiles import Runner
 from ...compiling.build import Part
 from .attendant import Attendant
 from .host import Host, Meeting
@@ -17,15 +18,26 @@ from .resuming import Shared
 from .state import HALF_BITS
 from .terms import TERMS
 
+_FEWEST_FOR_OWN_KERNELS = 1 << 17  # paths. Fewer do not fill a GPU.
+_MOST_OWN_KERNELS = 16  # each takes a second or so to compile
+
 
 class Flight(Manifest):
     def run(self, parts: Sequence[Part]) -> Logs:
         """`parts` are the kernel and its set-up."""
+        self.compile_pieces(parts[0])
         try:
             return self.fly(Host(self, *parts))
         except BaseException as error:
             clear_frames(error.__traceback__)  # they hold the device's memory, which the next try needs
             raise
+
+    def compile_pieces(self, kernel: Part) -> None:
+        """In a kernel of its own, a light piece needs few registers, and so many more of its paths run at once."""
+        is_worth_it = self.paths >= _FEWEST_FOR_OWN_KERNELS and len(self.starts) <= _MOST_OWN_KERNELS
+        if is_worth_it and kernel.target.profile(kernel.options).attends_meetings:
+            assert isinstance(kernel.executable, Runner)
+            kernel.executable.compile_pieces(self.starts)
 
     @np.errstate(all="ignore")
     def fly(self, host: Host) -> Logs:

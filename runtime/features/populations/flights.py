@@ -16,6 +16,7 @@ from ....passes.plan import Draft, Each, Extent
 from ...backends.cpu import usable_cores
 from ...compiling.blueprint import Blueprint
 from ...compiling.build import Build
+from ...compiling.program import Program
 from ...engine.hooks import Feature
 from ...engine.request import Request
 from ...launch import Arguments, Floats, on_host
@@ -48,7 +49,7 @@ class Filling(Feature):
         draft.pullback = None
         drawing = promote_buffers(remove_dead_code(expand_draws(path, prefer_ring=True, keeps_reruns=False)))
         known = by_name(self.pools)
-        meeting = keep_meetings(drawing, draft.recipe.real, wide, known, self.is_alone)
+        meeting = keep_meetings(drawing, draft.recipe.real, draft.profile, known, self.is_alone)
         meeting = store_late(meeting) if draft.profile.slow_memory else meeting
         return cut_at_meetings(meeting, known, wide, draft.profile, draft.notes)
 
@@ -98,6 +99,7 @@ class Flights:
                     self.pools,
                     notes["pools"],
                     notes["ahead"],
+                    notes["starts"],
                     notes["integers"],
                     self.state,
                     self.outputs,
@@ -110,6 +112,11 @@ class Flights:
                 )
                 first_path += populations * size
                 count -= populations
+
+    def compile(self, program: Program, planned: Sequence[Flight]) -> None:
+        program.executables(self.build, self.parts, self.request)
+        for flight in planned[:1]:
+            flight.compile_pieces(self.parts[0])
 
     def too_large(self, size: int) -> DeviceError:
         fitting = 1 << max(self.room // self.path_bytes - BATCHES, 1).bit_length() - 1
@@ -132,6 +139,7 @@ class Flights:
         spare: list[Floats] = []
         for flight in flights:
             flight.spare = spare
+            flight.is_here = True
         threads = 1 if self.on_gpu else request.threads or usable_cores()
         abreast = min(threads, len(flights), self.room // (self.path_bytes * max(each.paths for each in flights)))
         if abreast > 1:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -29,7 +31,7 @@ _LINE = 8  # numbers in a line of a CPU's cache
 _STAGGER = 9 * _LINE  # between a path's elements, which would otherwise all compete for one set of those lines
 _FEWEST_BEYOND = 10  # paths on each side of a quantile
 _LEAST_SPREAD_FP32, _LEAST_EIGENVALUE_FP32 = 4e-6, 1e-7  # see `regression.py`
-EXAMINED_TOGETHER = 16  # fits, which take little longer than one
+_EXAMINED_TOGETHER = 16  # fits, which take little longer than one
 _LATEST_ENTRIES: WeakKeyDictionary[Part, int] = WeakKeyDictionary()  # of each kernel's logs, as a guess at its next
 
 
@@ -60,6 +62,7 @@ class Host:
         self.stride = flight.paths + (0 if self.profile.keeps_outputs else _STAGGER)
         entries = _LATEST_ENTRIES.get(kernel) or _FIRST_NUMBERS // (flight.populations * (1 + flight.outputs))
         self.make_room(max(entries, 1))
+        self.inputs.blank = [pools.RESULTS, pools.SLOPES]
         size = self.inputs.sizes[Space.OUTPUT]
         if self.profile.keeps_outputs:
             self.on_device = kernel.target.device_outputs(size, kernel.options)
@@ -86,27 +89,45 @@ class Host:
             filling.PATHS: self.stride,
             pools.RESULTS_SIZE: entries * flight.populations,
             pools.SLOPES_SIZE: entries * flight.populations * flight.outputs,
-            pools.RESULTS: logs.results,
-            pools.SLOPES: logs.slopes,
         }
         layout = self.kernel.layout
         self.inputs = inputs = Inputs(layout, {name: each for name, each in arguments.items() if name in layout.places})
         self.set_up.executable(Launch(inputs, NO_SUMS, inputs.numbers))
         flight.is_set_up = True
-        logs.results = self.view(pools.RESULTS, entries, flight.populations)
-        logs.slopes = self.view(pools.SLOPES, entries, flight.outputs, flight.populations)
+        results, slopes = self.log(pools.RESULTS, entries), self.log(pools.SLOPES, entries, flight.outputs)
+        results[: len(logs.results)], slopes[: len(logs.slopes)] = logs.results, logs.slopes
+        logs.results, logs.slopes = results, slopes
         if self.on_device:
             self.on_device.sent_inputs.clear()
 
     def view(self, name: str, *shape: int) -> Floats:
         start = self.inputs.offset(name)
-        return self.inputs.numbers[start : start + np.prod(shape)].reshape(shape)
+        return self.inputs.numbers[start : start + math.prod(shape)].reshape(shape)
 
-    def send(self, name: str, start: int, stop: int) -> None:
-        """Tell the device of a change to some numbers of one input."""
+    def log(self, name: str, *shape: int) -> Floats:
+        """A view whose last axis is the population, wherever that axis lies in memory: see `filling.py`."""
+        if self.profile.attends_meetings:
+            return np.moveaxis(self.view(name, self.flight.populations, *shape), 0, -1)
+        return self.view(name, *shape, self.flight.populations)
+
+    def spans(self, name: str, log: Floats, start: int, stop: int, populations: int) -> list[slice]:
+        """Where some entries of the first so many populations lie among the inputs."""
+        if start == stop:
+            return []
+        offset = self.inputs.offset(name)
+        if not self.profile.attends_meetings:
+            return [slice(offset + log[:start].size, offset + log[:stop].size)]
+        own = log[..., 0]
+        if stop - start == len(log):
+            return [slice(offset, offset + populations * own.size)]
+        firsts = range(offset, offset + populations * own.size, own.size)
+        return [slice(first + own[:start].size, first + own[:stop].size) for first in firsts]
+
+    def send(self, spans: Iterable[slice]) -> None:
+        """Tell the device of a change to some of the inputs."""
         if self.on_device:
-            offset = self.inputs.offset(name)
-            self.on_device.update_inputs(offset + start, self.inputs.numbers[offset + start : offset + stop])
+            for span in spans:
+                self.on_device.update_inputs(span.start, self.inputs.numbers[span])
 
     def launch_of(self, sums: Floats, piece: int) -> Launch:
         flight = self.flight
@@ -132,9 +153,10 @@ class Host:
             if self.groups and cells_of(pool) > 1:
                 groups = batches[..., 0].reshape(pool.terms, self.groups, -1).sum(axis=2)
                 self.unexamined[pool][position] = groups.T / flight.size
-                self.examine(EXAMINED_TOGETHER)
+                self.examine(_EXAMINED_TOGETHER)
         self.view(SHARED, len(meeting.shared))[:] = meeting.shared
-        self.send(SHARED, 0, len(meeting.shared))
+        start = self.inputs.offset(SHARED)
+        self.send([slice(start, start + len(meeting.shared))])
 
     def finish(self) -> Logs:
         self.examine()
@@ -160,7 +182,7 @@ class Host:
             results = self.quantiles(pool, means[:, 1]) if pool.kind is Kind.QUANTILE else means
         logs.results[position:end] = results.T
         logs.filled = end
-        self.send(pools.RESULTS, position * flight.populations, end * flight.populations)
+        self.send(self.spans(pools.RESULTS, logs.results, position, end, flight.populations))
 
     def require_room(self, entries: int) -> None:
         if entries > len(self.logs.results):
@@ -174,7 +196,7 @@ class Host:
         for pool, waiting in self.unexamined.items():
             if len(waiting) >= fewest:
                 coefficients = np.array([self.logs.results[each : each + pool.results, 0] for each in waiting])
-                if is_coarse(np.array([*waiting.values()]), coefficients, pool.states, self.least_eigenvalue):
+                if is_coarse([*waiting.values()], coefficients, pool.states, self.least_eigenvalue):
                     self.logs.coarse.add(pool.name)
                 waiting.clear()
 
@@ -200,5 +222,4 @@ class Host:
         slopes = self.fits[position].solve(means) if pool.kind is Kind.REGRESSION else means
         end = position + pool.results
         self.logs.slopes[position:end, output] = slopes.T
-        width = self.flight.outputs * self.flight.populations
-        self.send(pools.SLOPES, position * width, end * width)
+        self.send(self.spans(pools.SLOPES, self.logs.slopes, position, end, self.flight.populations))

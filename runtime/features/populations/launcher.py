@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....errors import NumericalError
+from ....frontend.inputs.structure import Resident
 from ....ir import pools
 from ....ir.interpreter import PathFailed
 from ....ir.nodes import BATCHES, Space
@@ -63,7 +64,7 @@ class PopulationLauncher(OneRowLauncher):
         flights = Flights(build, self.pools, request, arguments)
         planned = list(flights.plan(first_path))
         if request.courier is None:  # compiled here, before the clock starts
-            self.program.executables(flights.build, flights.parts, request)
+            flights.compile(self.program, planned)
         with closing(flights.results(planned)) as results:
             for flight in planned:
                 started = time.perf_counter()
@@ -129,6 +130,7 @@ def _table_for(flight: Flight, logs: Logs, arguments: Arguments) -> Table:
     count = flight.populations
     own = logs.of(slice(None))
     columns = {name: np.asarray(own.pop(name)) for name in (pools.RESULTS, pools.SLOPES)}
+    columns |= {name: Resident.of(columns[name], "", home) for name, home in logs.homes.items()}
     columns[OFFSET] = np.arange(count, dtype=np.uint64) * np.uint64(flight.size)
     columns[pools.STREAM] = np.array([stream_of(flight.first_path + each * flight.size) for each in range(count)])
     if SHIFT in arguments:

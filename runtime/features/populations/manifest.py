@@ -28,12 +28,13 @@ class Logs:
     filled: int = 0
     wanting: dict[str, int] = field(default_factory=dict)  # the pools that had too few paths, and how many they need
     coarse: set[str] = field(default_factory=set)  # the regressions whose basis cannot follow their target
+    homes: dict[str, object] = field(default_factory=dict)  # by name, for the logs that are still on the device too
 
     def of(self, population: int | slice) -> dict[str, Floats | int]:
         """The arguments with which the payoff's kernel reads one population's logs, or a column for each of several."""
         entries = max(self.filled, 1)
         results = self.results[:entries].T[population]
-        slopes = self.slopes[:entries].reshape(-1, self.slopes.shape[2]).T[population]
+        slopes = np.moveaxis(self.slopes[:entries], 2, 0)[population].reshape(*results.shape[:-1], -1)
         sizes = {pools.RESULTS_SIZE: entries, pools.SLOPES_SIZE: slopes.shape[-1]}
         return {pools.RESULTS: results, pools.SLOPES: slopes, **sizes}
 
@@ -46,6 +47,7 @@ class Manifest:
     known: Sequence[Pool]
     meeting: Sequence[str]  # the names of the pools, by the numbers that the kernel reports
     ahead: Sequence[Sequence[int]]  # by piece, the numbers of the pools at which a launch from there may stop
+    starts: Sequence[int]  # the pieces at which a launch can start
     integers: int  # that its paths share
     state: Mapping[str, Extent]
     outputs: int  # that have slopes
@@ -58,6 +60,7 @@ class Manifest:
     stopping: Event | None = None
     logs: Logs | None = None
     is_set_up: bool = False
+    is_here: bool = False  # whether the process that runs it will also run the payoff's own kernel
     spare: list[Floats] = field(default_factory=list)  # the state of earlier flights, since fresh pages are slow
 
     @property

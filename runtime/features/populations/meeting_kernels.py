@@ -30,20 +30,22 @@ class Halt(IntEnum):
     """Why the queue has stopped. Of the reasons of several populations, the last here counts."""
 
     NONE = 0
-    SLOW_PIECE = 1  # after a meeting that is done
+    OFF_PLAN = 1  # the meeting is done, and the next piece is not the next in the queue
     FOR_HOST = 2  # a quantile, an overflow, or a regression some of whose functions may repeat others
     NO_ROOM = 3
     ENDED = 4
 
 
 class Word(IntEnum):
-    """Of the status, after its `Report`. Flags follow: which pools have met, and then which pieces are quick."""
+    """Of the status, after its `Report`. Then come flags for the pools that have met, and the pieces in the queue."""
 
     HALT = len(Report)
     ARRIVED = HALT + 1  # work-groups that are done with this meeting
     FILLED = HALT + 2  # entries of the logs
     FITS = HALT + 3  # regressions that the device has solved
-    FLAGS = HALT + 4
+    LAUNCHES = HALT + 4  # of the queue, whose meetings are done
+    NEXT_PIECE = HALT + 5
+    FLAGS = HALT + 6
 
 
 class FlightFacts(NamedTuple):
@@ -62,7 +64,7 @@ class FlightFacts(NamedTuple):
     results: int
     slopes: int
     has_f32: int  # whether the inputs have such a copy
-    entries: int  # for which the logs have room
+    entries: int  # for which each population's logs have room
     fits: int  # likewise
     most_terms: int
     inverse_size: int

@@ -14,6 +14,7 @@ typedef unsigned long long u64;
 #define NEAR_FUNCTIONS 40  // the equations of so few fit in shared memory
 #define NEAR_BASIS 2560  // as do so many numbers of a basis
 #define PARTS 4  // of the sum over a work-group's threads
+#define LOADS 8  // of terms, that a thread waits for at once
 #define WINDOW 25  // cells that a work-group sums at once
 #define DEVICE static __device__ __forceinline__
 #define EACH(index, count) for (int index = threadIdx.x; index < (count); index += ATTENDING_THREADS)
@@ -40,7 +41,8 @@ DEVICE Meeting meeting_of(const Flight *flight, const double *state, const unsig
   return meeting;
 }
 
-// Fills sums[batch][term]. A work-group takes one of a cell's terms in one batch at a time, for a window of cells.
+// Fills sums[batch][term]. A team of threads takes one of a cell's terms in one batch at a time, for a window of cells.
+// Where there are terms enough, each part of a work-group is a team, and so clears and adds up fewer totals for each.
 extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
     const unsigned *__restrict__ status, const Flight *__restrict__ flight, const double *__restrict__ state,
     double *__restrict__ sums) {
@@ -49,23 +51,24 @@ extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
   const Meeting meeting = meeting_of(flight, state, status);
   if (!meeting.is_new) return;
   const int cells = meeting.pool.cells, width = meeting.pool.terms / cells, rounds = flight->paths / BATCHES;
-  const int windows = (cells + WINDOW - 1) / WINDOW, thread = threadIdx.x;
-  for (int item = blockIdx.x; item < width * windows * BATCHES; item += gridDim.x) {
-    const int term = item % width, first = item / width % windows * WINDOW, batch = item / width / windows;
-    const int count = min(cells - first, WINDOW);
+  const int teams = width < PARTS ? 1 : PARTS, team_size = ADDING_THREADS / teams, thread = threadIdx.x;
+  const int windows = (cells + WINDOW - 1) / WINDOW, turns = (width + teams - 1) / teams;
+  for (int item = blockIdx.x; item < turns * windows * BATCHES; item += gridDim.x) {
+    const int first_term = item % turns * teams, first = item / turns % windows * WINDOW, batch = item / turns / windows;
+    const int count = min(cells - first, WINDOW), term = first_term + thread / team_size;
     const double *terms = state + flight->terms + (u64)term * flight->paths + batch * rounds;
     const double *own_cells = state + flight->cell + batch * rounds;
     for (int cell = 0; cell < count; cell++) totals[cell][thread] = 0;
-    for (int start = thread; start < rounds; start += 8 * ADDING_THREADS) {
-      double loaded[8], places[8];  // all the loads come first, so that their waits overlap
+    for (int start = thread % team_size; start < rounds && term < width; start += LOADS * team_size) {
+      double loaded[LOADS], places[LOADS];  // all the loads come first, so that their waits overlap
 #pragma unroll
-      for (int i = 0; i < 8; i++) {
-        const int path = start + i * ADDING_THREADS;
+      for (int i = 0; i < LOADS; i++) {
+        const int path = start + i * team_size;
         loaded[i] = path < rounds ? terms[path] : 0;
         places[i] = path < rounds && cells > 1 ? own_cells[path] : 0;
       }
 #pragma unroll
-      for (int i = 0; i < 8; i++)
+      for (int i = 0; i < LOADS; i++)
         if ((unsigned)((int)places[i] - first) < count) totals[(int)places[i] - first][thread] += loaded[i];
     }
     __syncthreads();
@@ -77,10 +80,11 @@ extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
       parts[thread / PARTS][thread % PARTS] = total;
     }
     __syncthreads();
-    if (thread < count) {
+    const int cell = thread / teams, team = thread % teams;
+    if (cell < count && first_term + team < width) {
       double total = 0;
-      for (int part = 0; part < PARTS; part++) total += parts[thread][part];
-      sums[(u64)batch * meeting.pool.terms + (first + thread) * width + term] = total;
+      for (int part = team; part < PARTS; part += teams) total += parts[cell][part];
+      sums[(u64)batch * meeting.pool.terms + (first + cell) * width + first_term + team] = total;
     }
   }
 }
@@ -88,7 +92,7 @@ extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
 // The mean of a term over the population, from so many of its batches.
 DEVICE double mean_of(const Flight *flight, const double *sums, int terms, int term, int first, int count) {
   double total = 0;
-#pragma unroll 8
+#pragma unroll 16
   for (int i = 0; i < count; i++) total += sums[(u64)(first + i * flight->populations) * terms + term];
   return total / flight->size;
 }
@@ -154,7 +158,7 @@ DEVICE bool invert(double *matrix, int size, double least_eigenvalue) {
   return sqrt(squares) * size * least_eigenvalue < 1;
 }
 
-// Leaves the coefficients in `means`, as [cell, target, monomial]. A cell's last terms are its moments.
+// Leaves the coefficients in `means`, as [target, monomial, cell]. A cell's last terms are its moments.
 DEVICE void solve(const Pool &pool, const Basis &basis, const double *inverse, double *means, double *work) {
   const int size = pool.functions, monomials = pool.monomials, targets = pool.results / pool.cells / monomials;
   const int width = pool.terms / pool.cells;
@@ -178,8 +182,8 @@ DEVICE void solve(const Pool &pool, const Basis &basis, const double *inverse, d
   }
   __syncthreads();
   EACH(element, pool.results) {
-    const int cell = element / monomials / targets, target = element / monomials % targets;
-    const double *values = basis.values + (cell * monomials + element % monomials) * size;
+    const int cell = element % pool.cells, monomial = element / pool.cells % monomials, target = element / pool.cells / monomials;
+    const double *values = basis.values + (cell * monomials + monomial) * size;
     double total = 0;
 #pragma unroll 8
     for (int i = 0; i < size; i++) total += values[i] * weights[target * size + i];
@@ -208,8 +212,9 @@ DEVICE void conclude(const Flight *flight, const Meeting &meeting, const double 
       status[FITS] += meeting.pool.kind == REGRESSION;
       status[FLAGS + meeting.number] = 1;
     }
-    if (!status[FLAGS + flight->pools + meeting.piece]) halt = HALT_SLOW_PIECE;
+    if ((int)status[FLAGS + flight->pools + ++status[LAUNCHES]] != meeting.piece) halt = HALT_OFF_PLAN;
   }
+  status[NEXT_PIECE] = meeting.piece;
   status[HALT] = halt;
   status[ARRIVED] = 0;
   if (halt != HALT_NONE) status[0] = HALTED;
@@ -245,13 +250,14 @@ extern "C" __global__ void __launch_bounds__(ATTENDING_THREADS) attend(
       own[EVIDENCE_HEAD + element] = mean_of(flight, sums, pool.terms, element % pool.terms, first, length);
     }
   } else if (meeting.is_new && population < populations) {
+    const u64 first_entry = (u64)population * flight->entries + meeting.position;
     const Basis basis = basis_of(pool, reals);
     double *means = work + (u64)population * $work_vectors * flight->most_terms;
     EACH(term, pool.terms) {
       const double mean = means[term] = mean_of(flight, sums, pool.terms, term, population, batches);
       if (is_observed && !isfinite(mean)) halt = HALT_FOR_HOST;
       if (pool.kind == SCALE) {
-        const double centre = inputs_f64[flight->results + (u64)(meeting.position - pool.results + term) * populations + population];
+        const double centre = inputs_f64[flight->results + first_entry - pool.results + term];
         means[term] = sqrt(mean) > least_spread * fabs(centre) ? 1 / sqrt(mean) : 0;
       }
     }
@@ -268,11 +274,10 @@ extern "C" __global__ void __launch_bounds__(ATTENDING_THREADS) attend(
       solve(pool, basis, inverse, means, means + flight->most_terms);
     }
     EACH(result, pool.results) {
-      const u64 entry = meeting.position + result;
-      const u64 place = is_observed ? flight->results + entry * populations
-                                    : flight->slopes + (entry * flight->outputs + meeting.output) * populations;
-      inputs_f64[place + population] = means[result];
-      if (flight->has_f32) inputs_f32[place + population] = means[result];
+      const u64 entry = first_entry + result;
+      const u64 place = is_observed ? flight->results + entry : flight->slopes + entry * flight->outputs + meeting.output;
+      inputs_f64[place] = means[result];
+      if (flight->has_f32) inputs_f32[place] = means[result];
     }
   }
 

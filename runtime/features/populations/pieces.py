@@ -45,6 +45,20 @@ def reached_from(first: Piece, pieces: Sequence[Piece]) -> list[Piece]:
     return reached
 
 
+def starts_of(pieces: Sequence[Piece]) -> list[int]:
+    """The numbers of the pieces at which a launch can start."""
+    return [0, *(each.following for each in pieces if each.meeting)]
+
+
+def starts_that_reach(pieces: Sequence[Piece]) -> dict[Piece, list[int]]:
+    """For each piece, the numbers of those at which a launch that runs it can have started."""
+    starts: dict[Piece, list[int]] = {each: [] for each in pieces}
+    for first in starts_of(pieces):
+        for piece in reached_from(pieces[first], pieces):
+            starts[piece].append(first)
+    return starts
+
+
 class Cutter(Builder):
     """A loop's index, its carried values and a branch's merges become variables, which moves set."""
 

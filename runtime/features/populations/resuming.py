@@ -10,12 +10,14 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import reduce
 from typing import Any
 
 from ....ir import ops
 from ....ir.dataflow import varying
 from ....ir.nodes import (
     BOOL,
+    FALSE,
     INT,
     INT_MAX,
     Buffer,
@@ -38,7 +40,7 @@ from ....passes.optimise.simplify import tidy
 from ....passes.registry import ir_pass
 from ....passes.staging.rows import StageBuilder
 from ..probes.tolerant import Variable
-from .pieces import END, Cutter, Piece, reached_from
+from .pieces import END, Cutter, Piece, reached_from, starts_of, starts_that_reach
 from .state import State
 from .terms import StoredTerms, SummedTerms
 
@@ -64,12 +66,13 @@ def cut_at_meetings(
     """`notes` gets what the host must know.
 
     "pools" has their names, by number. "ahead" has, for each piece, the numbers of the pools at which a launch from
-    there may stop. "integers" counts the shared ones. "state" has the room that each path needs.
+    there may stop. "starts" has the pieces at which one can start. "integers" counts the shared ones. "state" has the
+    room that each path needs.
     """
     resumer = _Resumer(function, known, wide, profile)
     made = tidy(promote_buffers(resumer.rewritten()))
     notes |= {"pools": [each.name for each in resumer.pools], "state": resumer.state.extents}
-    notes |= {"ahead": resumer.ahead, "integers": len(resumer.variables)}
+    notes |= {"ahead": resumer.ahead, "starts": starts_of(resumer.pieces), "integers": len(resumer.variables)}
     return made
 
 
@@ -84,6 +87,7 @@ class _Resumer(StageBuilder):
         self.pieces = cutter.pieces
         self.aliases = cutter.aliases
         self.ahead = [self.pools_ahead(piece) for piece in self.pieces]
+        self.starts = starts_that_reach(self.pieces)
         self.homes = {value: piece for piece in self.pieces for each in piece.statements for value in results_of(each)}
         self.costs: dict[Value, float] = {}
         self.shared: dict[Value, Variable] = {}
@@ -175,8 +179,9 @@ class _Resumer(StageBuilder):
             for number, variable in enumerate(variables):
                 given = ops.LOAD(shared, number)
                 variable.set(ops.NE(given, 0) if variable.buffer.type is BOOL else given)
-            self.running = Variable(self, INT, "running", self.stops[Shared.PIECE].get())
-            self.terms.start(self.running.get(), [[self.pools[number] for number in each] for each in self.ahead])
+            self.first = ops.PIECE(self.stops[Shared.PIECE].get())
+            self.running = Variable(self, INT, "running", self.first)
+            self.terms.start(self.first, [[self.pools[number] for number in each] for each in self.ahead])
             self.loop(INT_MAX, [], lambda *_: ([], self.run_pieces()))
             self.site = None
             self.branch(ops.EQ(ops.PATH_LOW(), 0), write_report)
@@ -186,7 +191,9 @@ class _Resumer(StageBuilder):
         """Append one trip through all the pieces, and return whether a loop has gone back to an earlier one."""
         for piece in self.pieces:
             self.site = None
-            self.branch(ops.EQ(self.running.get(), piece.number), lambda: self.run_piece(piece))
+            # This says nothing new, but lets a kernel for one first piece drop those that cannot follow it.
+            can_run = reduce(ops.OR, [FALSE, *(ops.EQ(self.first, start) for start in self.starts[piece])])
+            self.branch(can_run & ops.EQ(self.running.get(), piece.number), lambda: self.run_piece(piece))
         return ops.NE(self.running.get(), END)
 
     def run_piece(self, piece: Piece) -> tuple[()]:

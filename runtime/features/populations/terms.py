@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ....ir import ops
+from ....ir.intervals import Intervals
 from ....ir.nodes import BATCHES, F64, INT, Buffer, Role, Space, Value, constant
 from ....ir.pools import Pool
+from ....passes.analysis.linear import Terms, linear_terms, total_of
 from ....passes.plan import Extent
 from ..probes.tolerant import Variable
 from .fits import cells_of
@@ -15,6 +17,23 @@ from .state import State, halves
 REPORT = "flight.report"  # the shared integers as a launch leaves them
 TERMS = "flight.terms"
 CELL = "flight.cell"  # to which a path's terms belong
+
+
+def _divided(index: Value, width: int) -> tuple[Value, Value]:
+    """The quotient and the remainder. Where the index shows them, a term's place is known without a division."""
+    whole: Terms = {}
+    rest: Terms = {}
+    for term, multiple in linear_terms(index).items():
+        if multiple % width:
+            rest[term] = multiple
+        else:
+            whole[term] = multiple // width
+    remainder = total_of(rest)
+    low, high = Intervals().of(remainder)
+    if low >= 0 and high < width:
+        return total_of(whole), remainder
+    quotient = ops.divide_sizes(index, constant(width, INT))
+    return quotient, index - quotient * width
 
 
 class SummedTerms:
@@ -68,9 +87,8 @@ class StoredTerms:
 
     def add(self, pool: Buffer, index: Value, term: Value) -> None:
         if self.cells[pool] > 1:
-            cell = ops.divide_sizes(index, constant(self.widths[pool], INT))
+            cell, index = _divided(index, self.widths[pool])
             self.cell.set(cell)
-            index = index - cell * self.widths[pool]
         if pool in self.adjoints:
             self.builder.add_at(self.gathered, index, self.builder.convert(term, F64))
         else:

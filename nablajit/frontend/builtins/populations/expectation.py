@@ -61,12 +61,12 @@ def expect(y: Any, given: Any) -> Any:
     slopes = linearised("regression", coefficients, states)
     found = np.zeros(size)
     for target in range(size):
-        first = (cell * size + target) * terms
         fitted = 0.0
         for term in range(terms):
-            fitted += monomials[term] * result(fit, position, first + term)
+            fitted += monomials[term] * result(fit, position, _place(cell, cells**states, target * terms + term))
         for term in range(terms):
-            add(slopes, position + first + term, monomials[term] * (targets[target] - fitted))
+            place = _place(cell, cells**states, target * terms + term)
+            add(slopes, position + place, monomials[term] * (targets[target] - fitted))
         found[target] = fitted
     meet_again(slopes, position)
     for target in range(size):
@@ -74,6 +74,11 @@ def expect(y: Any, given: Any) -> Any:
             found[target] = with_slope(found[target], slopes, (cell * size + target) * terms + term, monomials[term])
         found[target] = fitted_to(found[target], targets[target])
     return shaped(found, np.shape(y))
+
+
+def _place(cell: Any, cells: int, coefficient: Any) -> Any:
+    """Among a fit's results. Paths that run together read one coefficient of many cells, so those lie together."""
+    return coefficient * cells + cell
 
 
 def _standardised(state: Any) -> Any:
