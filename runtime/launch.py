@@ -108,7 +108,7 @@ class Launch:
     """One stage's memory, and the range of paths to run on it."""
 
     device_outputs: DeviceOutputs | None = None  # takes the place of `outputs`
-    meanwhile: Sequence[Callable[[], None]] = ()  # what the host can do while a GPU is busy
+    meanwhile: Sequence[Callable[[], object]] = ()  # what the host can do while a GPU is busy
     piece: int | None = None  # of a kernel that runs another short part of itself in each launch, at its own speed
 
     def __init__(

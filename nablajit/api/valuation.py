@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..frontend.tracer import Traced
+from ..runtime.engine.failure import Failure
 from ..runtime.engine.hooks import Warnings
 from ..runtime.engine.request import Request
 from ..runtime.engine.run import Outcome, run
@@ -54,7 +58,9 @@ def value_table(
     """`sources` are the inputs that have Greeks."""
     if gammas and request.together:  # so that the Greeks and their differences need only one kernel
         request.table = gammas.with_moved_columns(request.table)
-    outcome = run(compiled.program, request)
+    examination = compiled.examination
+    early_warnings = examination and examination.early_part(compiled.program, request)
+    outcome = run(compiled.program, _with_meanwhile(request, early_warnings) if early_warnings else request)
     sums = outcome.sums
     errors = np.zeros_like(sums.values) if is_certain else sums.value_errors
     derivatives = Derivatives(sums, sources, is_certain, request.kept_batches)
@@ -68,10 +74,11 @@ def value_table(
     for path in traced.perhaps_given:
         if any(may_act_through(each, path) for each in sources):
             found.warnings[_PERHAPS_GIVEN.format(dotted(path))] = list(range(request.table.rows))
-    examination = compiled.examination
     is_judged = is_judged_at_once(request.paths)
     if examination and (examination.is_routine or not errors.item(0) or is_judged):
-        found.warnings |= examination.warnings(request, outcome, parameter_names(traced))
+        found.warnings |= examination.warnings(request, outcome, partial(parameter_names, traced))
+    if early_warnings:
+        found.warnings |= early_warnings()
     if gammas:
         seconds, warnings = gammas.add_to(derivatives, request, outcome)
         found.seconds += seconds
@@ -82,6 +89,14 @@ def value_table(
     if traced.undefined:
         found.values, found.errors = with_undefined(traced, found.values), with_undefined(traced, found.errors)
     return found
+
+
+def _with_meanwhile(request: Request, work: Callable[[], object]) -> Request:
+    def try_work() -> None:
+        with suppress(Failure):  # the run will meet it too, or else the next call of `work`
+            work()
+
+    return replace(request, meanwhile=[try_work])
 
 
 def with_undefined(traced: Traced, rows: Floats) -> Floats:

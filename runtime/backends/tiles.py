@@ -28,6 +28,7 @@ _SMALLEST_BLOCK = 1 << 23  # the most that a layer of tiles holds
 _LARGEST_BLOCK = 1 << 32
 _MOST_BYTES_FETCHED_TWICE = 1 << 19  # which takes less time than a launch to add two arrays
 _FEWEST_SKIPPED = 1 << 14  # inputs, which take as long to send as another write to start
+_BUSY_SECONDS = 0.005  # after so much work of its own, the host leaves the rest for the next launch
 NO_FAILURE = 0xFFFFFFFF
 
 
@@ -251,7 +252,8 @@ class Runner:
             driver.add_rows(self.program, rows, tiles, sums, wide, starts)
         sent = time.perf_counter()
         for work in launch.meanwhile:
-            work()
+            if time.perf_counter() - sent < _BUSY_SECONDS:
+                work()
         host_seconds = time.perf_counter() - sent
         driver.read(buffers[-1], report)
         if report[Report.LOWEST] == NO_FAILURE:  # after a failure, tiles end early

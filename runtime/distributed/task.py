@@ -32,7 +32,7 @@ class Task:
         return self.inputs.numbers.nbytes + 8 * self.slots * BATCHES
 
     def run(
-        self, parts: Sequence[Part], progress: Reporter | None = None, meanwhile: Sequence[Callable[[], None]] = ()
+        self, parts: Sequence[Part], progress: Reporter | None = None, meanwhile: Sequence[Callable[[], object]] = ()
     ) -> tuple[Floats, Floats]:
         """Return the sums and the wanted outputs. The first stage, which does most of the work, reports progress."""
         first = parts[0]

@@ -29,7 +29,7 @@ class Launcher(ABC):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.seconds = 0.0  # without the time to compile
-        self.meanwhile: list[Callable[[], None]] = []  # see `Launch.meanwhile`
+        self.meanwhile: list[Callable[[], object]] = []  # see `Launch.meanwhile`
 
     @abstractmethod
     def adapt(self, build: Build, table: Table) -> Build:

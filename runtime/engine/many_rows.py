@@ -30,6 +30,7 @@ from .sums import Slots, Sums, batch_sizes
 _MOST_PATHS = 1 << 22  # a row with more fills any device by itself
 _MOST_ROUNDS = 64  # in a block, which keeps a launch short, and a sum in fp32 accurate
 _MOST_THREADS = 1 << 30  # of a launch
+_STATE_PARTS = 4  # a launch's sums may take one such part of the room that a GPU has for a flight
 _TASKS = 64  # for an executor, where there are that many groups of rows
 
 
@@ -56,14 +57,20 @@ class _Blocks:
         found = dict(zip(cells.POSITIONS, (begins, begins + self.paths, low, high)))
         return found if self.is_staggered else {name: each.item(0) for name, each in found.items()}
 
-    def rows_that_fit(self, build: Build, table: Table) -> int:
-        """How many rows the target has room for in one launch. `build` is that for a single row."""
+    def rows_that_fit(self, build: Build, table: Table, device_bytes: int = 0) -> int:
+        """How many rows the target has room for in one launch. `build` is that for a single row.
+
+        The sums of a row's later blocks never leave a GPU, so with them it may take as much as `device_bytes`.
+        """
         arguments = {**table.without(OFFSET).row(0), **build.capacities}
         sizes = sizes_of(build.layout, arguments)
         shared = sum(np.size(each) for name, each in arguments.items() if name not in table.columns)
-        written = sizes[Space.SUM] * self.count * self.busy + sizes[Space.OUTPUT] * self.paths
+        block = sizes[Space.SUM] * self.busy
+        written = block + sizes[Space.OUTPUT] * self.paths
         numbers = written + max(sizes[Space.INPUT] - shared, 0) + self.fields * sizes[Space.SUM]
-        return min(build.target.table_bytes // (8 * numbers), _MOST_THREADS // (self.count * BATCHES))
+        room = build.target.table_bytes // 8
+        in_all = max(room, device_bytes // 8) // (numbers + block * (self.count - 1))
+        return min(room // numbers, in_all, _MOST_THREADS // (self.count * BATCHES))
 
 
 def can_launch_together(build: Build, request: Request, table: Table) -> bool:
@@ -131,7 +138,9 @@ class ManyRowsLauncher(Launcher):
         assert build.single
         blocks = _Blocks(request, build)
         size = request.group_size
-        fitting = max(blocks.rows_that_fit(build.single, table) // size, 1)
+        is_on_gpu = build.profile.keeps_outputs and request.courier is None
+        device_bytes = build.target.state_bytes(build.parts[1].options, True) // _STATE_PARTS if is_on_gpu else 0
+        fitting = max(blocks.rows_that_fit(build.single, table, device_bytes) // size, 1)
         for part, own in table.stackable_parts(rows):
             spans = _spans(build.outline.sums, own)
             slots = self.slots(spans, {})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -106,6 +106,8 @@ class Request:
     inherited: Mapping[object, Any] | None = None
     # If not, the rows are launched once, and their sums are taken as they come.
     reviewed: bool = True
+    is_heeded: bool = True  # whether anyone will read its warnings
+    meanwhile: Sequence[Callable[[], object]] = ()  # see `Monitor.meanwhile`
     # How many batches are left in the residuals of sums that are summarised. It is a power of two, and 1 for none.
     kept_batches: int = 1
     # The paths that see each other, if the payoff works across paths. A probe of such a payoff has none.

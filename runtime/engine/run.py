@@ -95,6 +95,7 @@ class _RetryLoop:
         self.launcher = self.choose_launcher()
         for monitor in monitors:
             self.launcher.meanwhile.append(monitor.meanwhile)
+        self.launcher.meanwhile += request.meanwhile
 
     @property
     def is_alone(self) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,10 +28,18 @@ class Examination:
         self.has_suspects, self.grids, self.stops, self.horizons = program.blueprint.remember(
             lambda: _find(program), "doubts", program.recipe.inputs
         )
-        self.is_routine = bool(self.has_suspects or self.grids or self.stops or self.horizons)  # for every run
+        self.is_routine = bool(self.has_suspects or self.grids or self.horizons)  # for every run
 
-    def warnings(self, request: Request, outcome: Outcome, labels: Mapping[str, str]) -> Warnings:
-        """`labels` gives the user's name for each parameter."""
+    def early_part(self, program: Program, request: Request) -> Callable[[], Warnings] | None:
+        """What finds the warnings that need no sums. It looks only once, and so can be called while a GPU is busy."""
+        if not self.stops:
+            return None
+        from .foresight import unequal_ways
+
+        return cache(partial(unequal_ways, program, request))
+
+    def warnings(self, request: Request, outcome: Outcome, labels: Callable[[], Mapping[str, str]]) -> Warnings:
+        """The others. `labels` gives the user's name for each parameter."""
         # In a very small run, it is no surprise that no path pays.
         is_flat = outcome.sums.is_flat & (request.paths > BATCHES)
         if request.table.has(WEIGHTS):  # nor that a sum is flat whose weights are all 0
@@ -45,16 +54,12 @@ class Examination:
         for feature in program.blueprint.features:
             request = replace(request, table=outcome.monitors[feature].supply(request.table))  # type: ignore[index]
         found = steep_ramps(program, request, self.grids)
-        found |= {horizon_warning(labels[name], site): [*range(request.table.rows)] for name, site in self.horizons}
+        found |= {horizon_warning(labels()[name], site): [*range(request.table.rows)] for name, site in self.horizons}
         if np.any(is_flat):
             found |= unpaid_options(program, request, is_flat)
-        if self.stops:
-            from .foresight import unequal_ways
-
-            found |= unequal_ways(program, request)
         if self.has_suspects:
             fine = next((each.fine for each in features_of(program) if isinstance(each, Jumps)), frozenset[int]())
-            found |= Solvers(program, request, fine).warnings(labels)
+            found |= Solvers(program, request, fine).warnings(labels())
         return found
 
 

@@ -49,7 +49,7 @@ class Cohort:
     survey: Survey
     watches: list[Watch]
     judges: Rows
-    sat_on: Sequence[int] = ()  # the boundaries at which the value itself jumps at these inputs
+    sat_on: Sequence[int] | None = None  # once known, the boundaries at which the value itself jumps at these inputs
     is_lent: bool = True  # whether its other rows are yet to show that they may borrow its windows
 
     def judged_by(self, judges: Rows) -> Cohort:

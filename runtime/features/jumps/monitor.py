@@ -132,6 +132,7 @@ class JumpMonitor(Monitor):
         seconds = self.surveyor.seconds
         with suppress(Failure):  # the launch or the review will meet it again
             self.check_trust()
+            self.sat_on(self.windows.cohorts[0])
         self.surveyor.seconds = seconds  # the launch counts them
 
     def form_cohorts(self, rows: Integers) -> None:
@@ -158,10 +159,16 @@ class JumpMonitor(Monitor):
         boundaries = self.surveyor.boundaries
         with standing_for([row]):
             survey = self.surveyor.survey(arguments)
-            sat_on = find_sat_on(self.surveyor, arguments, survey)
         factor = max(self.request.paths / _WIDEST_UP_TO, 1) ** _NARROWING_POWER
         watches = [Watch(window.narrowed(factor)) for window in choose_windows(boundaries, survey)]
-        return Cohort(boundaries, self.program.recipe.real, survey, watches, [row], sat_on)
+        return Cohort(boundaries, self.program.recipe.real, survey, watches, [row])
+
+    def sat_on(self, cohort: Cohort) -> Sequence[int]:
+        if cohort.sat_on is None:
+            with standing_for(cohort.judges):
+                arguments = self.request.table.row(cohort.judges[0])
+                cohort.sat_on = find_sat_on(self.surveyor, arguments, cohort.survey)
+        return cohort.sat_on
 
     def run_trial(self, places: range) -> None:
         """Find on a few paths what would cost a second run, and share the reruns out among the decisions."""
@@ -183,6 +190,8 @@ class JumpMonitor(Monitor):
         if self.program.blueprint.reads_path_index:
             paths = min(paths, request.paths)
         trial = replace(request, table=request.table.take(rows), paths=paths, inherited={self.feature: windows})
+        trial.is_heeded = False
+        trial.meanwhile = ()
         try:
             with standing_for(rows):
                 outcome = run(self.program, trial)
@@ -256,7 +265,7 @@ class JumpMonitor(Monitor):
     def warnings(self, sums: Sums) -> Warnings:
         found: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
         for _, cohort, rows in () if self.windows.is_trial else self.by_cohort(np.arange(len(sums.means))):
-            troubles = dict.fromkeys(cohort.sat_on, SAT_ON)
+            troubles = dict.fromkeys(self.sat_on(cohort), SAT_ON)
             for number in cohort.decisions if self.estimating else ():
                 trouble = troubles.get(number) or cohort.watches[number].trouble
                 troubles |= {number: trouble} if trouble else {}

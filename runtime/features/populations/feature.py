@@ -99,7 +99,7 @@ class Populations(Feature):
             seed, first_path, paths = map(int, arguments[_PATHS].view("<u8"))
             table = Table(on_host({name: arguments[name] for name in names}))
             try:
-                outcome = run(program, Request(table, seed, first_path, paths, population=paths))
+                outcome = run(program, Request(table, seed, first_path, paths, is_heeded=False, population=paths))
             except CheckFailure as failure:
                 return failure.arguments[pools.RESULTS], failure
             monitor = outcome.monitors[self]

@@ -108,7 +108,7 @@ class Flights:
                     populations,
                     size,
                     request.threads,
-                    is_examined=first_path == start,
+                    is_examined=request.is_heeded and first_path == start,
                 )
                 first_path += populations * size
                 count -= populations

@@ -153,7 +153,8 @@ class Host:
             if self.groups and cells_of(pool) > 1:
                 groups = batches[..., 0].reshape(pool.terms, self.groups, -1).sum(axis=2)
                 self.unexamined[pool][position] = groups.T / flight.size
-                self.examine(_EXAMINED_TOGETHER)
+                if not self.profile.attends_meetings:  # where it would hold up the queue
+                    self.examine(_EXAMINED_TOGETHER)
         self.view(SHARED, len(meeting.shared))[:] = meeting.shared
         start = self.inputs.offset(SHARED)
         self.send([slice(start, start + len(meeting.shared))])

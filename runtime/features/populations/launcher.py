@@ -113,6 +113,7 @@ class PopulationLauncher(OneRowLauncher):
 
     def launch_by(self, launcher: Launcher, build: Build, request: Request) -> list[Sums]:
         table = request.table
+        launcher.meanwhile = self.meanwhile
         try:
             return [
                 sums for _, sums in launcher.launch(launcher.adapt(build, table), request, table, range(table.rows))

@@ -14,7 +14,6 @@ typedef unsigned long long u64;
 #define NEAR_FUNCTIONS 40  // the equations of so few fit in shared memory
 #define NEAR_BASIS 2560  // as do so many numbers of a basis
 #define PARTS 4  // of the sum over a work-group's threads
-#define LOADS 8  // of terms, that a thread waits for at once
 #define WINDOW 25  // cells that a work-group sums at once
 #define DEVICE static __device__ __forceinline__
 #define EACH(index, count) for (int index = threadIdx.x; index < (count); index += ATTENDING_THREADS)
@@ -41,8 +40,7 @@ DEVICE Meeting meeting_of(const Flight *flight, const double *state, const unsig
   return meeting;
 }
 
-// Fills sums[batch][term]. A team of threads takes one of a cell's terms in one batch at a time, for a window of cells.
-// Where there are terms enough, each part of a work-group is a team, and so clears and adds up fewer totals for each.
+// Fills sums[batch][term]. A work-group takes one of a cell's terms in one batch at a time, for a window of cells.
 extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
     const unsigned *__restrict__ status, const Flight *__restrict__ flight, const double *__restrict__ state,
     double *__restrict__ sums) {
@@ -51,24 +49,23 @@ extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
   const Meeting meeting = meeting_of(flight, state, status);
   if (!meeting.is_new) return;
   const int cells = meeting.pool.cells, width = meeting.pool.terms / cells, rounds = flight->paths / BATCHES;
-  const int teams = width < PARTS ? 1 : PARTS, team_size = ADDING_THREADS / teams, thread = threadIdx.x;
-  const int windows = (cells + WINDOW - 1) / WINDOW, turns = (width + teams - 1) / teams;
-  for (int item = blockIdx.x; item < turns * windows * BATCHES; item += gridDim.x) {
-    const int first_term = item % turns * teams, first = item / turns % windows * WINDOW, batch = item / turns / windows;
-    const int count = min(cells - first, WINDOW), term = first_term + thread / team_size;
+  const int windows = (cells + WINDOW - 1) / WINDOW, thread = threadIdx.x;
+  for (int item = blockIdx.x; item < width * windows * BATCHES; item += gridDim.x) {
+    const int term = item % width, first = item / width % windows * WINDOW, batch = item / width / windows;
+    const int count = min(cells - first, WINDOW);
     const double *terms = state + flight->terms + (u64)term * flight->paths + batch * rounds;
     const double *own_cells = state + flight->cell + batch * rounds;
     for (int cell = 0; cell < count; cell++) totals[cell][thread] = 0;
-    for (int start = thread % team_size; start < rounds && term < width; start += LOADS * team_size) {
-      double loaded[LOADS], places[LOADS];  // all the loads come first, so that their waits overlap
+    for (int start = thread; start < rounds; start += 8 * ADDING_THREADS) {
+      double loaded[8], places[8];  // all the loads come first, so that their waits overlap
 #pragma unroll
-      for (int i = 0; i < LOADS; i++) {
-        const int path = start + i * team_size;
+      for (int i = 0; i < 8; i++) {
+        const int path = start + i * ADDING_THREADS;
         loaded[i] = path < rounds ? terms[path] : 0;
         places[i] = path < rounds && cells > 1 ? own_cells[path] : 0;
       }
 #pragma unroll
-      for (int i = 0; i < LOADS; i++)
+      for (int i = 0; i < 8; i++)
         if ((unsigned)((int)places[i] - first) < count) totals[(int)places[i] - first][thread] += loaded[i];
     }
     __syncthreads();
@@ -80,11 +77,10 @@ extern "C" __global__ void __launch_bounds__(ADDING_THREADS) add_terms(
       parts[thread / PARTS][thread % PARTS] = total;
     }
     __syncthreads();
-    const int cell = thread / teams, team = thread % teams;
-    if (cell < count && first_term + team < width) {
+    if (thread < count) {
       double total = 0;
-      for (int part = team; part < PARTS; part += teams) total += parts[cell][part];
-      sums[(u64)batch * meeting.pool.terms + (first + cell) * width + first_term + team] = total;
+      for (int part = 0; part < PARTS; part++) total += parts[thread][part];
+      sums[(u64)batch * meeting.pool.terms + (first + thread) * width + term] = total;
     }
   }
 }
