@@ -10,6 +10,7 @@ from ...ir.op import match
 from ..layout import Layout, arena_of, split_constant
 from .values import Mask, Registers, Values
 
+_LINE = 8  # doubles in a line of the cache
 _ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%outputs"}
 
 
@@ -111,6 +112,8 @@ class Memory:
         ints = self.vector.types[INT]
         if self.has_lanes(buffer) and index not in values.varying:
             row = self.scalar_address(buffer, index)
+            if buffer.role is Role.LANE_STATE:
+                self.prefetch(row, self.assign(f"mul i64 {self.shares[buffer]}, {values.width}"))
             lanes = self.vector.lanes
             return [
                 self.assign(f"getelementptr {element}, ptr {row}, i64 {k * lanes}") for k in range(values.registers)
@@ -119,6 +122,7 @@ class Memory:
         if buffer.role is Role.STATE and (terms := self.beside_path(index)) is not None:
             for offset in ("%position", *(self.widen(values.one(term)) for term in terms)):
                 base = self.assign(f"getelementptr double, ptr {base}, i64 {offset}")
+            self.prefetch(base, 2 * values.width)
             steps = range(0, values.width, self.vector.lanes)
             return [self.assign(f"getelementptr double, ptr {base}, i64 {step}") for step in steps], False
         addresses = []
@@ -134,6 +138,13 @@ class Memory:
                 offset = self.assign(f"add {ints} {offset}, {row}")
             addresses.append(self.assign(f"getelementptr {element}, ptr {base}, {ints} {offset}"))
         return addresses, True
+
+    def prefetch(self, row: str, ahead: int | str) -> None:
+        """Fetch what later paths will need here. A piece reads too many streams for the processor to follow them."""
+        start = self.assign(f"getelementptr double, ptr {row}, i64 {ahead}")
+        for offset in range(0, self.values.width, _LINE):
+            line = self.assign(f"getelementptr double, ptr {start}, i64 {offset}")
+            self.values.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
     def read(self, element: str, address: str, scattered: bool, marks: str = "") -> str:
         kind = self.vector.of(element)
