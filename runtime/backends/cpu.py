@@ -6,6 +6,7 @@ import math
 import os
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from ctypes import c_void_p
@@ -29,6 +30,7 @@ from .native import NativeFunction, assembly, host_processor, llvm_version
 
 _WAVE_BYTES = 1 << 24  # of block sums in flight
 _THREADING_SECONDS = 3e-4  # of work for each thread. A shorter run stays on the calling thread.
+_BRIEF_SECONDS = 0.01  # a piece for one thread stays too, if it is so brief that Ctrl-C can wait for it
 _STOP_SECONDS = 0.5
 _KEPT_BYTES = 1 << 16  # of scratch memory, for a thread's next call
 _SCRATCH_BYTES = 1 << 32  # of all threads together
@@ -137,7 +139,8 @@ class _Runner:
     def __init__(self, kernel: Kernel, function: NativeFunction) -> None:
         self.kernel = kernel
         self.function = function
-        self.seconds_per_path = 0.0 if kernel.lanes == 1 else float("inf")
+        unknown = 0.0 if kernel.lanes == 1 else math.inf
+        self.seconds_per_path: defaultdict[int | None, float] = defaultdict(lambda: unknown)  # by `Launch.piece`
         self.row_size = kernel.function.output_size
         self.spare: list[_Scratch] = []
 
@@ -178,8 +181,9 @@ class _Runner:
         first, last = begin - start, end - start
         fields = array("Q", (inputs, totals, outputs, launch.seed, origin, first, last, size, blocks, slots, 0, 0))
         scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
-        shares = self.seconds_per_path * (end - begin) / _THREADING_SECONDS
-        if shares < 1:
+        expected = self.seconds_per_path[launch.piece] * (end - begin)
+        shares = expected / _THREADING_SECONDS
+        if shares < 1 or (launch.piece is not None and launch.threads == 1 and expected < _BRIEF_SECONDS):
             failure, seconds = self.work(fields, scratch_bytes)
         else:
             tasks = math.ceil(min(min(end - start, blocks * BATCHES) / kernel.lanes, shares))
@@ -194,7 +198,7 @@ class _Runner:
         if failure:
             raise PathFailed(kernel.checks[failure[1]], origin + failure[0])
         if kernel.lanes > 1:
-            self.seconds_per_path = seconds / (end - begin)
+            self.seconds_per_path[launch.piece] = seconds / (end - begin)
 
     def work(self, fields: array[int], scratch_bytes: int, *memory: object) -> _Report:
         """Do one thread's share.
