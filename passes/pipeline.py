@@ -30,6 +30,7 @@ from .autodiff.pullback import check_room_early, decides_on_maths, make_pullback
 from .autodiff.tangent import carry_tangents
 from .lower.blocking import block_products, unroll_sums
 from .lower.clamps import part_clamps
+from .lower.common_divisors import share_divisors
 from .lower.draws import expand_draws
 from .lower.early_loads import load_early
 from .lower.emulate_fp64 import emulate_fp64
@@ -214,7 +215,7 @@ def lower(function: Function, profile: Profile) -> Function:
     if profile.slow_memory and profile.block_totals > 1:
         function = hold_sums(function, profile.warp_sums)
     if profile.warp_sums:
-        function = unroll_sums(function)
+        function = share_divisors(unroll_sums(function))
     function = _lower_draws(function, profile)
     function = flatten_branches(expand_ops(part_clamps(function) if profile.fuses_clamps else function, profile.native))
     if not profile.fp64:

@@ -27,6 +27,7 @@ from nablajit.passes.autodiff.links import link_to_inputs
 from nablajit.passes.autodiff.tangent import carry_tangents
 from nablajit.passes.autodiff.weighting import WEIGHTS, weigh_outputs
 from nablajit.passes.lower.blocking import block_products, unroll_sums
+from nablajit.passes.lower.common_divisors import share_divisors
 from nablajit.passes.lower.draws import expand_draws
 from nablajit.passes.lower.early_loads import load_early
 from nablajit.passes.lower.expand import expand_ops
@@ -102,6 +103,7 @@ PASSES = {
     "blocking": lambda function: block_products(function, 2),
     "checkpoint": lambda function: tidy(add_checkpoints(function, INPUTS)),
     "checks": lambda function: group_checks(remove_dead_code(CheckFolder((), {}).run(function))),
+    "common_divisors": share_divisors,
     "common_subexpressions": share_subexpressions,
     "dead_code": remove_dead_code,
     "dead_stores": remove_dead_stores,
@@ -148,6 +150,7 @@ PASSES = {
 }
 # Every other pass must keep each bit.
 TOLERANCES = {"draws": 1e-14, "relax": 1e-15, "regroup": 1e-14, "narrow": 1e-6, "expand": 1e-15}
+TOLERANCES["common_divisors"] = 1e-15  # the interpreter does not fuse a multiply-add. test_ties.py checks the bits.
 FILES = sorted((ROOT / "tests/golden").glob("*.ir"))
 golden = pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 

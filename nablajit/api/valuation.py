@@ -60,7 +60,10 @@ def value_table(
         request.table = gammas.with_moved_columns(request.table)
     examination = compiled.examination
     early_warnings = examination and examination.early_part(compiled.program, request)
-    outcome = run(compiled.program, _with_meanwhile(request, early_warnings) if early_warnings else request)
+    if examination and early_warnings and examination.has_compiled_early_part:  # or the launch's clock would count that
+        outcome = run(compiled.program, _with_meanwhile(request, early_warnings))
+    else:
+        outcome = run(compiled.program, request)
     sums = outcome.sums
     errors = np.zeros_like(sums.values) if is_certain else sums.value_errors
     derivatives = Derivatives(sums, sources, is_certain, request.kept_batches)

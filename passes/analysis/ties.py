@@ -1,85 +1,118 @@
 """Finds the arithmetic on which an exact tie between two random numbers can rest.
 
 A path is at its peak with a positive probability, and `s / spot >= peak / spot` then compares a number with its copy.
-Both sides must be rounded alike. So each side is followed back, through copies and through functions of one random
-number, to its origins. If the two sides have one in common, all that lies on the way is tied.
+Both sides must be rounded alike. So the random reals are sorted into families, whose members may all be functions of
+one number. A value is of the family of what it copies, and of its one random operand. Two that mix several in the same
+way, as `s * df` and `peak * df` do, are twins, and of one family too. A tie needs two sides of the same family.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Container, Hashable, Iterable
 
 from ...ir import ops
-from ...ir.dataflow import Flow, Node
-from ...ir.nodes import Buffer, Function, Instruction, Value
+from ...ir.dataflow import Flow
+from ...ir.nodes import Function, If, Instruction, Loop, Space, Value, instructions, walk
 from .decisions import COMPARISONS
 
 _CANCELLING = (*COMPARISONS, ops.SUB, ops.ADD, ops.DIV, ops.FAST_DIV)
-_CHOOSING = (ops.MIN, ops.MAX, ops.SELECT)
+_COPYING = (ops.MIN, ops.MAX, ops.SELECT, ops.LOAD, ops.STORE, ops.REMEMBER)
+_ANNOTATING = (ops.LINK, ops.FITTED)  # their value is their first operand
 
 
-def tied_values(function: Function, deciding: Iterable[Instruction], random: Collection[Node]) -> set[Node]:
+def tied_values(function: Function, deciding: Iterable[Instruction]) -> set[Value]:
     """`deciding` are the decisions, and the instructions that lead to them."""
-    meetings = [
-        each
-        for each in deciding
-        if each.op in _CANCELLING and all(operand.type.is_real and operand in random for operand in each.operands)
-    ]
+    meetings = [each for each in deciding if each.op in _CANCELLING and each.operands[0].type.is_real]
     if not meetings:
         return set()
-    tracer = _Tracer(function, random)
-    tied: set[Node] = set()
+    families = _Families(function)
+    tied: set[Value] = set()
+    waiting = set()
     for meeting in meetings:
-        one, other = map(tracer.marks, meeting.operands)
-        if not one.keys().isdisjoint(other):
-            common = (origin for mark in one.keys() & other.keys() for origin in (one[mark], other[mark]) if origin)
-            origins = set(common)
-            sides = [*meeting.operands, *(operand for each in origins for operand in each.operands)]
-            tied.update(each for side in sides for each in tracer.way_back(side) if not tracer.mixing(each))
-            tied.update(filter(None, (each.result for each in (meeting, *origins))))
+        if all(each in families.random for each in meeting.operands) and len(families.of_all(meeting.operands)) == 1:
+            tied.add(_outcome(meeting))
+            waiting |= families.of_all(meeting.operands)
+    members = defaultdict(list)
+    for each in (*families.functions, *families.twins):
+        members[families.of(_outcome(each))].append(each)
+    while waiting:
+        for member in members.pop(waiting.pop(), ()):
+            tied.add(_outcome(member))
+            waiting |= families.of_all(families.random_operands(member))
     return tied
 
 
-class _Tracer:
-    def __init__(self, function: Function, random: Collection[Node]) -> None:
-        self.random = random
-        self.flow = Flow(function.body, control=False, follows=self.is_followed)
-        self.ways: dict[Value, set[Node]] = {}
-        self.found: dict[Value, dict[Hashable, Instruction | None]] = {}
+def _outcome(instruction: Instruction) -> Value:
+    return instruction.result or instruction.buffer
 
-    def is_random_real(self, value: Value) -> bool:
-        return value.type.is_real and value in self.random
 
-    def mixes(self, instruction: Instruction) -> bool:
-        """Whether it makes a new number of several random ones."""
-        is_arithmetic = instruction.op.pure and instruction.op not in _CHOOSING
-        return is_arithmetic and len(set(filter(self.is_random_real, instruction.operands))) > 1
+class _Families:
+    def __init__(self, function: Function) -> None:
+        self.random = _random_reals(function)
+        self.parents: dict[Value, Value] = {}
+        self.functions: list[Instruction] = []  # of one random number
+        self.totals: set[Value] = set()  # the running sums that start afresh in a loop
+        mixtures: list[Instruction] = []
+        for statement in walk(function.body):
+            if isinstance(statement, Loop):
+                for each in statement.carried:
+                    self.join([each.parameter, each.initial, each.next, each.result])
+                self.totals.update(each.parameter for each in statement.carried if each.initial not in self.random)
+            elif isinstance(statement, If):
+                for merge in statement.merges:
+                    self.join([merge.result, merge.then, merge.otherwise])
+            elif operands := self.random_operands(statement):
+                if statement.op in _COPYING:
+                    self.join([_outcome(statement), *operands])
+                elif statement.op is ops.ADD_AT or len(set(operands)) > 1:
+                    mixtures.append(statement)
+                elif statement.result:
+                    self.join([statement.result, *operands])
+                    self.functions.append(statement)
+        self.twins = self.find_twins([each for each in mixtures if _outcome(each) in self.random])
 
-    def mixing(self, node: Node) -> Instruction | None:
-        made = node.definition if isinstance(node, Value) else None
-        return made if isinstance(made, Instruction) and self.mixes(made) else None
+    def random_operands(self, instruction: Instruction) -> list[Value]:
+        read = instruction.operands[2:] if instruction.op in ops.WRITES else instruction.operands
+        return [each for each in (read[:1] if instruction.op in _ANNOTATING else read) if each in self.random]
 
-    def is_followed(self, instruction: Instruction, position: int) -> bool:
-        return self.is_random_real(instruction.operands[position]) and not self.mixes(instruction)
+    def of(self, value: Value) -> Value:
+        """The member that stands for its family."""
+        while (parent := self.parents.get(value)) is not None:
+            further = self.parents[value] = self.parents.get(parent, parent)  # which shortens the next search
+            value = further
+        return value
 
-    def way_back(self, value: Value) -> set[Node]:
-        if value not in self.ways:
-            self.ways[value] = self.flow.upstream([value])
-        return self.ways[value]
+    def of_all(self, values: Iterable[Value]) -> set[Value]:
+        return set(map(self.of, values))
 
-    def origins(self, value: Value) -> list[Value]:
-        """The draws, and the mixtures of random numbers, of which it may be a function."""
-        ends = (each for each in self.way_back(value) if isinstance(each, Value) and not self.flow.sources.get(each))
-        return [each for each in ends if self.is_random_real(each) and not isinstance(each, Buffer)]
+    def join(self, values: Iterable[Value]) -> bool:
+        """Returns whether any were apart."""
+        families = list(dict.fromkeys(self.of(each) for each in values if each in self.random))
+        self.parents |= dict.fromkeys(families[:-1], families[-1]) if families else {}
+        return len(families) > 1
 
-    def marks(self, value: Value) -> dict[Hashable, Instruction | None]:
-        """What two sides that can tie have in common: an origin, or the same mixture of one, as `s * df` and
-        `peak * df` do. Each mark of a mixture comes with its instruction."""
-        if value not in self.found:
-            found: dict[Hashable, Instruction | None] = dict.fromkeys(self.origins(value))
-            for mixture in filter(None, map(self.mixing, self.origins(value))):
-                if len(mixture.operands) == 2:
-                    for kept, other in (mixture.operands, mixture.operands[::-1]):
-                        found |= {(mixture.op, kept, origin): mixture for origin in self.origins(other)}
-            self.found[value] = found
-        return self.found[value]
+    def recipe(self, mixture: Instruction) -> Hashable:
+        """What twins have in common. Two running sums are twins if their terms are of one family."""
+        operands = self.random_operands(mixture)
+        terms = [each for each in operands if each not in self.totals] if mixture.op is ops.ADD else []
+        return mixture.op, frozenset(self.of_all(terms or operands))
+
+    def find_twins(self, mixtures: list[Instruction]) -> list[Instruction]:
+        while True:
+            alike = defaultdict(list)
+            joins = 0
+            for each in mixtures:
+                found = alike[self.recipe(each)]
+                found.append(each)
+                joins += self.join(map(_outcome, (found[0], each)))
+            if not joins:
+                return [each for found in alike.values() if len(found) > 1 for each in found]
+
+
+def _random_reals(function: Function) -> Container[object]:
+    """Those that are worked out from a draw. One that a draw only picks, as from a table, is left out."""
+    reals = Flow(function.body, control=False, follows=lambda each, position: each.operands[position].type.is_real)
+    draws = (each.result for each in instructions(function.body) if each.op in ops.ALL_DRAWS and each.result)
+    reached = reals.downstream([*draws, *function.buffers(Space.SUM)])
+    return {each for each in reached if isinstance(each, Value) and each.type.is_real}

@@ -24,17 +24,11 @@ from .fold import Folder
 _SPREADING = {ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FAST_DIV, ops.NEG, ops.FMA, functions.EXP}
 _ROOTS = {ops.SQRT, functions.POW}
 _NEVER_NEGATIVE = {ops.MAX, ops.ABS, ops.SQRT, functions.EXP}
-_FEWEST_SHARING = 4  # divisions by one random number, for them to share its reciprocal
 
 
 @ir_pass
 def relax(function: Function, divisions_only: bool = False) -> Function:
     return _Relaxer(function, divisions_only).run(function)
-
-
-def _can_tie(instruction: Instruction, position: int) -> bool:
-    """Whether an exact tie in its result can rest on one operand. A slope is no part of it, and no fit is exact."""
-    return instruction.op is not ops.FITTED and (instruction.op is not ops.LINK or not position)
 
 
 class Rounder(Folder):
@@ -45,13 +39,15 @@ class Rounder(Folder):
         self.random = random_values(function)
         fragile = [each for each in decisions(function) if not each.continuous]
         fragile = [each for each in fragile if literal(each.operands[-1]) != 2**31]  # the check ahead of `int`
-        flow = Flow(function.body, control=False, follows=_can_tie)
+        flow = Flow(
+            function.body, control=False, follows=lambda each, position: each.op is not ops.LINK or not position
+        )
         self.deciding = flow.upstream(operand for decision in fragile for operand in decision.operands)
         # Nor may an exact 0 turn slightly negative under a root.
         flow = Flow(function.body, control=False, follows=lambda each, _: each.op not in _NEVER_NEGATIVE)
         self.deciding |= flow.upstream(each.operands[0] for each in instructions(function.body) if each.op in _ROOTS)
         leading = (each for each in instructions(function.body) if each.result in self.deciding)
-        self.tied = tied_values(function, [*fragile, *leading], self.random)
+        self.tied = tied_values(function, [*fragile, *leading])
         self.uses = Counter(operand for statement in walk(function.body) for operand in operands_of(statement))
         self.diffuse: set[Value | None] = set()
         for instruction in instructions(function.body):
@@ -90,16 +86,13 @@ class _Relaxer(Rounder):
     def __init__(self, function: Function, divisions_only: bool) -> None:
         super().__init__(function)
         self.divisions_only = divisions_only
-        self.divisors = Counter(each.operands[1] for each in instructions(function.body) if each.op is ops.DIV)
 
     def faster(self, instruction: Instruction, result: Value) -> Value | None:
         op = instruction.op
         operands = self.get_all(instruction.operands)
         if op is ops.DIV and self.may_round(result, result):
-            divisor = instruction.operands[1]
-            is_common = self.divisors[divisor] >= _FEWEST_SHARING and result not in self.deciding
-            is_shared = divisor not in self.random or is_common
-            return operands[0] * (1 / operands[1]) if is_shared and not self.divisions_only else ops.FAST_DIV(*operands)
+            shared = instruction.operands[1] not in self.random and not self.divisions_only
+            return operands[0] * (1 / operands[1]) if shared else ops.FAST_DIV(*operands)
         if self.divisions_only:
             return None
         if op is functions.POW and self.may_round(result, result):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from .solver_rewrite import find_suspects
 class Examination:
     """What a program's payoff has that may need a look."""
 
+    has_compiled_early_part = False
+
     def __init__(self, program: Program) -> None:
         self.has_suspects, self.grids, self.stops, self.horizons = program.blueprint.remember(
             lambda: _find(program), "doubts", program.recipe.inputs
@@ -36,7 +38,13 @@ class Examination:
             return None
         from .foresight import unequal_ways
 
-        return cache(partial(unequal_ways, program, request))
+        @cache
+        def look() -> Warnings:
+            found = unequal_ways(program, request)
+            self.has_compiled_early_part = True
+            return found
+
+        return look
 
     def warnings(self, request: Request, outcome: Outcome, labels: Callable[[], Mapping[str, str]]) -> Warnings:
         """The others. `labels` gives the user's name for each parameter."""

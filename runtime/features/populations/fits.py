@@ -106,6 +106,7 @@ class Fit:
         """
         count = len(moments)
         by_target = moments.reshape(count, self.cells, -1, self.monomials).swapaxes(1, 2)
-        weights = by_target.reshape(count, -1, len(self.functions)) @ self.functions @ self.inverse
+        # Each target is a matrix of one row, since BLAS may round two equal rows of one matrix differently.
+        weights = by_target.reshape(count, -1, 1, len(self.functions)) @ self.functions @ self.inverse[:, None]
         coefficients: Floats = (weights @ self.functions.T).reshape(by_target.shape).swapaxes(2, 3).reshape(count, -1)
         return coefficients
