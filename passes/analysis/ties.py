@@ -100,7 +100,7 @@ class _Families:
 
     def find_twins(self, mixtures: list[Instruction]) -> list[Instruction]:
         while True:
-            alike = defaultdict(list)
+            alike: defaultdict[Hashable, list[Instruction]] = defaultdict(list)
             joins = 0
             for each in mixtures:
                 found = alike[self.recipe(each)]
