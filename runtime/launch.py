@@ -63,14 +63,14 @@ class Inputs:
         for position, offset in offsets:
             numbers[position] = offset
         for name, argument in arguments.items():
-            if type(argument) is not float and isinstance(argument, np.ndarray):
+            if type(argument) is float or not isinstance(argument, np.ndarray):
+                numbers[places[name].position] = argument
+            else:
                 start = self.offset(name)
                 if home := getattr(argument, "home", None):
                     self.residents[start] = home
                 if not home or host_reads is None or name in host_reads:
                     numbers[start : start + argument.size] = argument.ravel()
-            else:
-                numbers[places[name].position] = argument
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, address=state["numbers"].size and address_of(state["numbers"]))

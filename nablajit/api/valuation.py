@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..frontend.tracer import Traced
-from ..runtime.engine.failure import Failure
 from ..runtime.engine.hooks import Warnings
 from ..runtime.engine.request import Request
 from ..runtime.engine.run import Outcome, run
@@ -59,9 +56,8 @@ def value_table(
     if gammas and request.together:  # so that the Greeks and their differences need only one kernel
         request.table = gammas.with_moved_columns(request.table)
     examination = compiled.examination
-    early_warnings = examination and examination.early_part(compiled.program, request)
-    if examination and early_warnings and examination.has_compiled_early_part:  # or the launch's clock would count that
-        outcome = run(compiled.program, _with_meanwhile(request, early_warnings))
+    if examination and examination.stops:
+        outcome = examination.run_with_foresight(compiled.program, request)
     else:
         outcome = run(compiled.program, request)
     sums = outcome.sums
@@ -80,8 +76,6 @@ def value_table(
     is_judged = is_judged_at_once(request.paths)
     if examination and (examination.is_routine or not errors.item(0) or is_judged):
         found.warnings |= examination.warnings(request, outcome, partial(parameter_names, traced))
-    if early_warnings:
-        found.warnings |= early_warnings()
     if gammas:
         seconds, warnings = gammas.add_to(derivatives, request, outcome)
         found.seconds += seconds
@@ -92,14 +86,6 @@ def value_table(
     if traced.undefined:
         found.values, found.errors = with_undefined(traced, found.values), with_undefined(traced, found.errors)
     return found
-
-
-def _with_meanwhile(request: Request, work: Callable[[], object]) -> Request:
-    def try_work() -> None:
-        with suppress(Failure):  # the run will meet it too, or else the next call of `work`
-            work()
-
-    return replace(request, meanwhile=[try_work])
 
 
 def with_undefined(traced: Traced, rows: Floats) -> Floats:

@@ -181,12 +181,12 @@ class _Runner:
         first, last = begin - start, end - start
         fields = array("Q", (inputs, totals, outputs, launch.seed, origin, first, last, size, blocks, slots, 0, 0))
         scratch_bytes = 8 * slots * kernel.lanes + (launch.inputs.scratch_bytes(kernel) if kernel.scratch else 0)
-        expected = self.seconds_per_path[launch.piece] * (end - begin)
-        shares = expected / _THREADING_SECONDS
-        if shares < 1 or (launch.piece is not None and launch.threads == 1 and expected < _BRIEF_SECONDS):
+        piece = launch.piece
+        expected = self.seconds_per_path[piece] * (end - begin)
+        if expected < _THREADING_SECONDS or (piece is not None and launch.threads == 1 and expected < _BRIEF_SECONDS):
             failure, seconds = self.work(fields, scratch_bytes)
         else:
-            tasks = math.ceil(min(min(end - start, blocks * BATCHES) / kernel.lanes, shares))
+            tasks = math.ceil(min(min(end - start, blocks * BATCHES) / kernel.lanes, expected / _THREADING_SECONDS))
             threads = min(
                 launch.threads or usable_cores(), tasks, _MOST_THREADS, 1 + _SCRATCH_BYTES // (scratch_bytes + 1)
             )
@@ -198,7 +198,7 @@ class _Runner:
         if failure:
             raise PathFailed(kernel.checks[failure[1]], origin + failure[0])
         if kernel.lanes > 1:
-            self.seconds_per_path[launch.piece] = seconds / (end - begin)
+            self.seconds_per_path[piece] = seconds / (end - begin)
 
     def work(self, fields: array[int], scratch_bytes: int, *memory: object) -> _Report:
         """Do one thread's share.

@@ -25,11 +25,11 @@ class Launcher(ABC):
 
     # Whether a row's paths depend on each other, so that a run of fewer shows nothing. Its rows run in order.
     needs_all_paths = False
+    meanwhile: Sequence[Callable[[], object]] = ()  # see `Launch.meanwhile`
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.seconds = 0.0  # without the time to compile
-        self.meanwhile: list[Callable[[], object]] = []  # see `Launch.meanwhile`
 
     @abstractmethod
     def adapt(self, build: Build, table: Table) -> Build:

@@ -54,7 +54,7 @@ def run(program: Program, request: Request) -> Outcome:
     if request.courier is None:  # a worker checks its own
         program.require_device()
     monitors: dict[Feature, Monitor] = {}
-    for feature in features_of(program):
+    for feature in features_of(program) if program.features else ():
         supplied = replace(request, table=_supplied(request.table, monitors.values()))
         adapted = feature.adapted(program, supplied)
         program = program.with_feature(feature, adapted)
@@ -93,9 +93,8 @@ class _RetryLoop:
         self.unjudged: list[int] = []  # since the monitors last saw them
         self.emptied: set[Build] = set()
         self.launcher = self.choose_launcher()
-        for monitor in monitors:
-            self.launcher.meanwhile.append(monitor.meanwhile)
-        self.launcher.meanwhile += request.meanwhile
+        if monitors or request.meanwhile:
+            self.launcher.meanwhile = [*(each.meanwhile for each in monitors), *request.meanwhile]
 
     @property
     def is_alone(self) -> bool:
@@ -115,7 +114,8 @@ class _RetryLoop:
         return OneRowLauncher(self.program)
 
     def table(self) -> Table:
-        return self.numerics.supply(_supplied(self.request.table, self.monitors))
+        table = _supplied(self.request.table, self.monitors) if self.monitors else self.request.table
+        return table if self.numerics.shift is None else self.numerics.supply(table)
 
     def finish(self) -> Sums:
         if (

@@ -15,8 +15,8 @@ from ..values import arrays, lists, loose
 from ..values.objects import Array, Size
 from . import record_lists
 from .columns import ItemRead
-from .reads import Read, guard_value
-from .structure import is_number, is_on_device, is_pandas, mixes_types, nested_kinds, to_array
+from .reads import Read, as_float, guard_value
+from .structure import is_on_device, is_pandas, mixes_types, nested_kinds, to_array
 
 _FEW = 64
 
@@ -62,9 +62,9 @@ def wrap_number(read: Read, integer: bool) -> Any:
     if integer:
         _require_whole(read, read.key)
     if isinstance(read, ItemRead):
-        return record_lists.load_number(read, trace().reads.step(read, _as_float), INT if integer else F64)
+        return record_lists.load_number(read, trace().reads.step(read, as_float), INT if integer else F64)
     parameter = Value(INT if integer else F64, parameter_name(read.label))
-    _add_parameter(parameter, trace().reads.step(read, _as_float, path=read.path))
+    _add_parameter(parameter, trace().reads.step(read, as_float, path=read.path))
     trace().origins[parameter] = read
     if integer and read.key in trace().hints.compiled_in:
         if read.target >= 0 and (room := _room_for(read, read, 0)):
@@ -93,15 +93,6 @@ def _as_number(flag: Any, _: None) -> float:
     """Convert a flag, and guard that it is one."""
     if type(flag) is bool:
         return float(flag)
-    raise TypeError
-
-
-def _as_float(number: Any, _: None) -> float:
-    """Convert a number, and guard that it is one."""
-    if type(number) is float:
-        return number
-    if type(number) is int or is_number(number):
-        return float(number)
     raise TypeError
 
 

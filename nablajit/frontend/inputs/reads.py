@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from .structure import is_number
+
 if TYPE_CHECKING:
     from ...ir.site import Site
     from ..builtins.labels.axes import LabelUse
@@ -52,6 +54,15 @@ def guard_value(read: Read) -> None:
         read.guards.append(lambda found: repr(found) == repr(target))
     else:
         read.guards.append(lambda found: type(found) is kind and found == target)
+
+
+def as_float(number: Any, _: None) -> float:
+    """Convert a number, and guard that it is one."""
+    if type(number) is float:
+        return number
+    if type(number) is int or is_number(number):
+        return float(number)
+    raise TypeError
 
 
 def _joined(found: tuple[Any, ...], _: None) -> tuple[Any, ...]:
@@ -116,7 +127,9 @@ class Reads:
         lines = ["def repeat(found0, found1):"]
         for index, (parent, step, name, guards) in enumerate(self.steps, 2):
             source = f"found{parent}" if isinstance(parent, int) else f"({''.join(f'found{k},' for k in parent)})"
-            lines.append(f"  found{index} = {bound(step)}({source}, {bound(name)})")
+            call = f"{bound(step)}({source}, {bound(name)})"
+            shortcut = f"{source} if type({source}) is float else " * (step is as_float)  # the commonest step of all
+            lines.append(f"  found{index} = {shortcut}{call}")
             lines += [f"  if not {bound(guard)}(found{index}): return None" for guard in guards]
         entries = (f"{bound(name)}: found{index}" for name, index in self.parameters.items())
         exec("\n".join([*lines, f"  return {{{', '.join(entries)}}}"]), scope)

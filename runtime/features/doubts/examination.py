@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from ....ir.site import Site
 from ....passes.analysis.stopping import find_stopping
 from ....passes.autodiff.weighting import WEIGHTS
 from ...compiling.program import Program
+from ...engine.failure import Failure
 from ...engine.hooks import Warnings, features_of
 from ...engine.request import Request
-from ...engine.run import Outcome
+from ...engine.run import Outcome, run
 from .horizons import find_horizons, horizon_warning
 from .ramps import RampFinder
 from .solver_rewrite import find_suspects
@@ -24,7 +26,7 @@ from .solver_rewrite import find_suspects
 class Examination:
     """What a program's payoff has that may need a look."""
 
-    has_compiled_early_part = False
+    has_probed = False
 
     def __init__(self, program: Program) -> None:
         self.has_suspects, self.grids, self.stops, self.horizons = program.blueprint.remember(
@@ -32,22 +34,24 @@ class Examination:
         )
         self.is_routine = bool(self.has_suspects or self.grids or self.horizons)  # for every run
 
-    def early_part(self, program: Program, request: Request) -> Callable[[], Warnings] | None:
-        """What finds the warnings that need no sums. It looks only once, and so can be called while a GPU is busy."""
-        if not self.stops:
-            return None
+    def run_with_foresight(self, program: Program, request: Request) -> Outcome:
+        """Run a payoff that `stops`. Its probe needs no sums, and so can run while a GPU is busy."""
         from .foresight import unequal_ways
 
-        @cache
-        def look() -> Warnings:
-            found = unequal_ways(program, request)
-            self.has_compiled_early_part = True
-            return found
+        probe = cache(partial(unequal_ways, program, request))
 
-        return look
+        def try_probe() -> None:
+            with suppress(Failure):  # the run will meet it too, or else the call below
+                probe()
+
+        # The first time, the launch's clock would count the time to compile the probe.
+        outcome = run(program, replace(request, meanwhile=[try_probe]) if self.has_probed else request)
+        outcome.warnings |= probe()
+        self.has_probed = True
+        return outcome
 
     def warnings(self, request: Request, outcome: Outcome, labels: Callable[[], Mapping[str, str]]) -> Warnings:
-        """The others. `labels` gives the user's name for each parameter."""
+        """`labels` gives the user's name for each parameter."""
         # In a very small run, it is no surprise that no path pays.
         is_flat = outcome.sums.is_flat & (request.paths > BATCHES)
         if request.table.has(WEIGHTS):  # nor that a sum is flat whose weights are all 0
