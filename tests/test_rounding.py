@@ -80,3 +80,14 @@ def test_a_rounded_input_keeps_its_slope():
 def test_a_payoff_of_the_rounding_error_warns():
     with pytest.warns(nabla.NablaWarning, match="very fine step"):
         nabla.jit(lambda spot: spot * (final(spot) * 100 % 1 < 0.3))(100, paths=10_000)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("precision", ["fp64", "fp32"])
+@pytest.mark.quick(strict=False, precision="fp32")
+def test_a_half_cent_rounds_by_its_exact_value(precision, strict, target):
+    amounts = (np.arange(100, 400) + 0.5) / 100
+    held = amounts.astype(np.float32 if precision == "fp32" else np.float64).tolist()
+    payoff = nabla.jit(lambda amounts: round(float(amounts[nabla.path_index()]), 2))
+    found = payoff.sample(amounts, paths=len(amounts), target=target, precision=precision, strict=strict)
+    np.testing.assert_allclose(found, [round(each, 2) for each in held], rtol=1e-6)

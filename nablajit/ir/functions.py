@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .builder import as_value
-from .maths import coefficients, exponential, gaussian, sampling, trigonometric
+from .maths import arithmetic, coefficients, exponential, gaussian, sampling, trigonometric
 from .nodes import Value
 from .op import Op, Partial
 from .ops import COPYSIGN, EQ, FLOOR, SELECT, SQRT
@@ -144,6 +144,14 @@ SIGN: Op = Op(
     np.sign,
     spellings=(np.sign,),
     expand=lambda x: SELECT(abs(x) > 0, COPYSIGN(as_value(1, x.type), x), abs(x)),
+)
+# What rounding takes from a product. It is one op, since its steps depend on the precision that the path ends up with.
+PRODUCT_ERROR: Op = Op(
+    "product_error",
+    "rr>r",
+    lambda a, b: arithmetic.split_product(a, b, a.dtype == np.float32)[1],
+    expand=lambda a, b: arithmetic.exact_product(a, b)[1],
+    cost=12,
 )
 
 

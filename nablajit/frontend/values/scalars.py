@@ -10,7 +10,6 @@ from typing import Any
 
 from ...errors import NumericalError
 from ...ir import functions, ops
-from ...ir.maths.arithmetic import exact_product
 from ...ir.nodes import BOOL, F64, INT, INT_MAX, INT_MIN, Type, Value, constant
 from ...ir.op import Op
 from ..trace import refuse, require, trace
@@ -238,7 +237,7 @@ def round_to_digits(x: Scalar, digits: int) -> Scalar:
     scale = 10.0 ** abs(digits)
     if digits < 0:
         return ops.RINT(x / scale) * scale
-    return ops.RINT_SUM(*exact_product(x, scale)) / scale
+    return ops.RINT_SUM(x * scale, functions.PRODUCT_ERROR(x, scale)) / scale
 
 
 def _on_sizes(known: Callable[[int, int], int], op: Op, neutral: int | None = None) -> Callable[[Size, Size], Size]:

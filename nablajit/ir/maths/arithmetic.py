@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..builder import as_value
 from ..nodes import F32, Operand, Value
@@ -33,13 +34,18 @@ def ordered_sum(larger: Operand, smaller: Value) -> tuple[Value, Value]:
 
 
 def exact_product(a: Value, b: Operand) -> tuple[Value, Value]:
-    """A rounded product and its exact error (Dekker, 1971)."""
+    """A rounded product and its exact error."""
+    return split_product(a, as_value(b, a.type), a.type is F32)
 
-    def halves(x: Value) -> tuple[Value, Value]:
-        scaled = x * by_type(x, 2**12 + 1, 2**27 + 1)
+
+def split_product(a: Any, b: Any, is_single: bool) -> tuple[Any, Any]:
+    """Dekker's method (1971), on two values or two arrays."""
+
+    def halves(x: Any) -> tuple[Any, Any]:
+        scaled = x * (2**12 + 1 if is_single else 2**27 + 1)
         high = scaled - (scaled - x)
         return high, x - high
 
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(as_value(b, a.type))
+    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
     product = a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
