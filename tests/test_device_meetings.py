@@ -11,7 +11,7 @@ from test_populations import everything, stepping_out
 from test_populations_misfit import squared_fit
 
 import nablajit as nabla
-from nablajit.runtime.backends import pace
+from nablajit.runtime.backends import pace, sending
 from nablajit.runtime.backends.nvrtc import compile_cuda
 from nablajit.runtime.features.populations import attendant, flight, host, meeting_kernels
 
@@ -88,6 +88,8 @@ def test_neither_room_nor_pace_changes_a_bit(device, monkeypatch):
 
     payoff = nabla.jit(particles, paths=2048, population=1024, target=device)
     first = run()
+    np.testing.assert_array_equal(run(), first)
+    monkeypatch.setattr(sending, "_FEWEST_SKIPPED", 0)
     np.testing.assert_array_equal(run(), first)
     monkeypatch.setattr(host, "_FIRST_NUMBERS", 1)
     host._LATEST_ENTRIES.clear()

@@ -14,20 +14,20 @@ from numpy.typing import NDArray
 
 from ...errors import DeviceError
 from ...ir.interpreter import PathFailed
-from ...ir.nodes import BATCHES, F32, F64, INT, Space, Type
+from ...ir.nodes import BATCHES, F32, F64, INT
 from ...ir.philox import LOW, round_keys
 from ...targets.layout import Kernel
-from ..launch import Floats, Inputs, Launch
+from ..launch import Floats, Launch
 from ..waiting import keeping_interrupts
-from .driver import DeviceBuffer, DeviceProgram, Driver, Scalars, as_type
+from .driver import DeviceBuffer, DeviceProgram, Driver, Scalars
 from .pace import Pace, Paces
+from .sending import send_inputs
 
 _MOST_ROW_BYTES = 1 << 28
 _MOST_POSITIONS = 1 << 31
 _SMALLEST_BLOCK = 1 << 23  # the most that a layer of tiles holds
 _LARGEST_BLOCK = 1 << 32
 _MOST_BYTES_FETCHED_TWICE = 1 << 19  # which takes less time than a launch to add two arrays
-_FEWEST_SKIPPED = 1 << 14  # inputs, which take as long to send as another write to start
 _BUSY_SECONDS = 0.005  # after so much work of its own, the host leaves the rest for the next launch
 NO_FAILURE = 0xFFFFFFFF
 
@@ -82,39 +82,11 @@ class Runner:
         with self.driver.in_use(), keeping_interrupts():
             self.run(launch)
 
-    def send_inputs(self, inputs: Inputs, type: Type) -> DeviceBuffer:
-        """Resident arrays are copied on the device. Only what is needed of the rest comes from the host."""
-        driver = self.driver
-        size = inputs.numbers.size
-        buffer = driver.zeros(size * type.size) if inputs.blank and type.is_real else driver.buffer(size * type.size)
-        skipped = self.needless(inputs, type) if size > _FEWEST_SKIPPED else {}
-        for offset, array in inputs.residents.items():
-            if offset not in skipped:
-                driver.copy(array.on_device(driver, type), buffer, offset * type.size, array.size * type.size)
-                skipped[offset] = array.size
-        start = 0
-        for offset, length in (*sorted(skipped.items()), (size, 0)):
-            if offset > start:
-                driver.write(buffer, start * type.size, as_type(inputs.numbers[start:offset], type))
-            start = offset + length
-        return buffer
-
-    def needless(self, inputs: Inputs, type: Type) -> dict[int, int]:
-        """By their offsets, the sizes of the large arrays that are blank, or that nothing reads from one copy."""
-        layout = self.kernel.layout
-        spans = (
-            inputs.span(each)
-            for each, arena in layout.late
-            if arena is Space.INPUT
-            if each.name in inputs.blank or not (type.is_real or each.name in layout.integers)
-        )
-        return {span.start: size for span in spans if (size := span.stop - span.start) > _FEWEST_SKIPPED}
-
     def inputs_of(self, launch: Launch) -> list[DeviceBuffer]:
         """A copy for each type. The stages that keep their outputs on the device share them."""
         sent = launch.device_outputs.sent_inputs if launch.device_outputs else {}
         for type in self.kernel.input_types - sent.keys():
-            sent[type] = self.send_inputs(launch.inputs, type)
+            sent[type] = send_inputs(self.driver, self.kernel.layout, launch.inputs, type)
         return [sent[type] if type in sent else self.driver.buffer(0) for type in (F64, F32, INT)]
 
     def as_one_command(self, launch: Launch, report: DeviceBuffer) -> Callable[[int], None]:

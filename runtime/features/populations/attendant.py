@@ -17,6 +17,7 @@ from ....ir.interpreter import PathFailed
 from ....ir.nodes import BATCHES, F32, F64, INT, Type
 from ....ir.pools import Kind
 from ...backends.driver import DeviceBuffer, Driver, as_type
+from ...backends.sending import send_inputs
 from ...backends.tiles import NO_FAILURE, Report, Runner, empty_report
 from ...launch import NO_SUMS, Floats, Integers
 from .host import Host, Meeting
@@ -107,7 +108,7 @@ class Attendant:
         self.run_piece = self.runner.as_one_command(host.launch_of(NO_SUMS, 0), self.sent_status)
         sent = self.on_device.sent_inputs
         if F64 not in sent:  # the host reads its logs from there
-            sent[F64] = self.runner.send_inputs(host.inputs, F64)
+            sent[F64] = send_inputs(driver, host.kernel.layout, host.inputs, F64)
         offset = host.inputs.offset
         facts = FlightFacts(
             populations=flight.populations,
