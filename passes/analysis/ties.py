@@ -23,16 +23,17 @@ _ANNOTATING = (ops.LINK, ops.FITTED)  # their value is their first operand
 
 def tied_values(function: Function, deciding: Iterable[Instruction]) -> set[Value]:
     """`deciding` are the decisions, and the instructions that lead to them."""
-    meetings = [each for each in deciding if each.op in _CANCELLING and each.operands[0].type.is_real]
-    if not meetings:
+    cancellations = [each for each in deciding if each.op in _CANCELLING and each.operands[0].type.is_real]
+    if not cancellations:
         return set()
     families = _Families(function)
     tied: set[Value] = set()
     waiting = set()
-    for meeting in meetings:
-        if all(each in families.random for each in meeting.operands) and len(families.of_all(meeting.operands)) == 1:
-            tied.add(_outcome(meeting))
-            waiting |= families.of_all(meeting.operands)
+    for cancellation in cancellations:
+        sides = cancellation.operands
+        if all(each in families.random for each in sides) and len(families.of_all(sides)) == 1:
+            tied.add(_outcome(cancellation))
+            waiting |= families.of_all(sides)
     members = defaultdict(list)
     for each in (*families.functions, *families.twins):
         members[families.of(_outcome(each))].append(each)
@@ -92,7 +93,7 @@ class _Families:
         self.parents |= dict.fromkeys(families[:-1], families[-1]) if families else {}
         return len(families) > 1
 
-    def recipe(self, mixture: Instruction) -> Hashable:
+    def signature(self, mixture: Instruction) -> Hashable:
         """What twins have in common. Two running sums are twins if their terms are of one family."""
         operands = self.random_operands(mixture)
         terms = [each for each in operands if each not in self.totals] if mixture.op is ops.ADD else []
@@ -103,7 +104,7 @@ class _Families:
             alike: defaultdict[Hashable, list[Instruction]] = defaultdict(list)
             joins = 0
             for each in mixtures:
-                found = alike[self.recipe(each)]
+                found = alike[self.signature(each)]
                 found.append(each)
                 joins += self.join(map(_outcome, (found[0], each)))
             if not joins:

@@ -72,9 +72,9 @@ def _fuse_block(block: Block, ranges: Intervals, sites: list[Site | None], early
         placed: list[_Placed] = []
         kinds: set[object] = set()
         waiting = [_placed(statement, ranges, early) for statement in block]
-        apart = _readers_of_lasting_scans(waiting)
+        left_alone = _readers_of_lasting_scans(waiting)
         for new in waiting:
-            if new.kind and new.kind in kinds and new not in apart and _join_earlier(placed, new):
+            if new.kind and new.kind in kinds and new not in left_alone and _join_earlier(placed, new):
                 sites.append(new.statement.site)
             else:
                 placed.append(new)

@@ -1,6 +1,6 @@
 """Moves the filling of a local array into the first loop that uses it, where each trip has a row of its own.
 
-The reverse pass clears an array of adjoints and then adds to each element. It now writes each one once.
+The reverse pass clears an array of adjoints and then adds to each element. With this pass, it writes each one once.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from ...ir.intervals import Intervals
 from ...ir.nodes import (
     TRUE,
     Block,
-    Buffer,
     Constant,
     Function,
     Instruction,
@@ -19,7 +18,7 @@ from ...ir.nodes import (
     Statement,
     Value,
     blocks_of,
-    instructions,
+    free_values,
     literal,
     walk,
 )
@@ -65,15 +64,11 @@ def _fills_of(statement: Statement) -> list[Instruction]:
     return stores if len({each.buffer for each in stores}) == len(statement.body) else []
 
 
-def _touched(statement: Statement) -> set[Value]:
-    return {operand for each in instructions([statement]) for operand in each.operands if isinstance(operand, Buffer)}
-
-
 def _moves(block: Block) -> list[_Move]:
     found = []
     waiting: dict[Value, Instruction] = {}  # by their buffers, the fills that nothing has used yet
     for statement in block:
-        touched = _touched(statement) if waiting else set()
+        touched = set(free_values([statement])) if waiting else set()
         used = [waiting.pop(each) for each in list(waiting) if each in touched]
         if fills := _fills_of(statement):
             waiting |= {each.buffer: each for each in fills}
@@ -100,7 +95,7 @@ class _Filler(Omitter):
             super().visit_block(block)
             return
         for statement in block:
-            touched = _touched(statement)
+            touched = set(free_values([statement]))
             rows = [(move, offsets) for move, offsets in unwritten.items() if move.fill.buffer in touched]
             if not any(self.reads_the_fill(statement, *row) for row in rows):
                 super().visit_block([statement])

@@ -155,9 +155,10 @@ class Host:
                 self.unexamined[pool][position] = groups.T / flight.size
                 if not self.profile.attends_meetings:  # where it would hold up the queue
                     self.examine(_EXAMINED_TOGETHER)
-        self.view(SHARED, len(meeting.shared))[:] = meeting.shared
         start = self.inputs.offset(SHARED)
-        self.send([slice(start, start + len(meeting.shared))])
+        span = slice(start, start + len(meeting.shared))
+        self.inputs.numbers[span] = meeting.shared
+        self.send([span])
 
     def finish(self) -> Logs:
         self.examine()
