@@ -56,26 +56,34 @@ class NablaWarning(UserWarning):
 
 
 @contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """The compiler makes many small objects, and Python's collector would spend a third of its time on them."""
+    usual = gc.get_threshold()
+    is_frequent = 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS
+    if is_frequent:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        if is_frequent:
+            gc.set_threshold(*usual)
+
+
+@contextmanager
 def compiling() -> Iterator[None]:
     """Sort the exceptions of a step of the compiler after the trace, which recurses as deeply as a payoff nests.
 
     Such a step refuses a payoff with a `NablaError`, so any other exception is its own fault.
     """
-    # The passes make many small objects, and Python's collector would spend a third of their time on looking at them.
-    usual = gc.get_threshold()
-    if 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        yield
+        with collecting_rarely():
+            yield
     except RecursionError:
         raise CompileError(f"This payoff {TOO_DEEP}") from None
     except (NablaError, MemoryError, OSError, Warning):
         raise
     except Exception as error:
         raise InternalError(f"the compiler raised {error!r}") from error
-    finally:
-        if 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
-            gc.set_threshold(*usual)
 
 
 def drop_own_frames(error: BaseException) -> None:

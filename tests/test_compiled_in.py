@@ -1,11 +1,13 @@
 """Which flags and lengths are compiled in, and the branches that they rule out."""
 
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import nablajit as nabla
+from nablajit.frontend import tracer
 
 
 def note(spot, dividend_times, dividends, knocked):
@@ -29,6 +31,14 @@ def test_a_dividend_fewer_or_a_flipped_flag_compiles_nothing(compiles):
     assert values == pytest.approx(expected, rel=1e-12)
     with pytest.raises(ValueError, match="broadcast"):
         payoff(100, times, amounts[:3], False)
+
+
+def test_a_schedule_is_settled_in_two_attempts(monkeypatch):
+    """A new process traces again even if the disk has the kernel, so each attempt counts."""
+    attempt = Mock(wraps=tracer._attempt)
+    monkeypatch.setattr(tracer, "_attempt", attempt)
+    nabla.jit(note).inspect(100, np.array([0.1, 0.4]), np.array([1.0, 2.0]), False)
+    assert attempt.call_count == 2
 
 
 def by_flag(x, fancy=False):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, drop_own_frames
+from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, collecting_rarely, drop_own_frames
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from ..ir.pools import Pool
 from ..ir.site import Site, describe
@@ -91,7 +91,8 @@ def trace_payoff(
     variety: Variety | None = None,
 ) -> Traced:
     try:
-        return _trace_until_settled(function, arguments, fixed_lengths, replaying, variety)
+        with collecting_rarely():
+            return _trace_until_settled(function, arguments, fixed_lengths, replaying, variety)
     except CompileError as error:
         drop_own_frames(error)
         raise

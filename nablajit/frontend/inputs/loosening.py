@@ -25,18 +25,23 @@ def settle(body: Block) -> None:
         current.compile_in(
             {current.origins[flag].key for flag in current.loose_flags & used if flag in current.origins}
         )
-    candidates = {key: array for key, array in current.vectors.items() if key in hints.compiled_in - hints.exact}
+    if hints.is_tight or not current.draws:
+        return
+    # An attempt that has found lengths to compile in already shows which of them need not be, which spares another.
+    following = current.next_hints or hints
+    undecided = following.compiled_in - following.exact - following.loosened
+    candidates = {key: array for key, array in current.vectors.items() if key in undecided}
     loosened = {length: current.origins[length].key for length in current.loose if length in current.origins}
-    loosened = {length: key for length, key in loosened.items() if key in hints.loosened}
-    if current.next_hints or hints.is_tight or not current.draws or not (candidates or loosened):
+    loosened = {length: key for length, key in loosened.items() if key in hints.loosened and not current.next_hints}
+    if not (candidates or loosened):
         return
     survey = _Survey(body)
-    wanted = {key for key, array in candidates.items() if survey.is_only_summed(array)} - hints.loosened
+    wanted = {key for key, array in candidates.items() if survey.is_only_summed(array)}
     unwanted = {key for length, key in loosened.items() if not survey.sizes_only_draw_free_loops(length)}
     if wanted or unwanted:
-        hints.loosened |= wanted
-        hints.exact |= unwanted
-        hints.compiled_in = (hints.compiled_in - wanted) | unwanted
+        following.loosened |= wanted
+        following.exact |= unwanted
+        following.compiled_in = (following.compiled_in - wanted) | unwanted
         raise Restart
 
 
