@@ -1,9 +1,10 @@
-"""Times the first call of a book of swaps and of a term sheet, and then calls that change their terms.
+"""Times the first call of a book of swaps and of a term sheet, then calls that change their terms, and a new process.
 
 python benchmarks/changes.py
 """
 
 import os
+import statistics
 import tempfile
 import warnings
 from dataclasses import dataclass, replace
@@ -11,10 +12,17 @@ from functools import partial
 
 import numpy as np
 from desk_programs import CASES
+from latency import TIMED, in_new_process
 from timing import seconds_of
 
 import nablajit as nabla
 from nablajit import quant
+
+PROCESSES = 15
+IMPORT_AND_CALL = TIMED.format(
+    "import warnings; warnings.simplefilter('ignore')",
+    "from desk_programs import CASES; payoff, inputs, _ = CASES['term_sheet']; payoff(**inputs, paths=1000)",
+)
 
 
 @dataclass
@@ -63,8 +71,17 @@ def calls():
     }
 
 
+def new_processes():
+    """The seconds that each takes to import NumPy and nablajit, and to get term_sheet's Greeks from the disk cache."""
+    with tempfile.TemporaryDirectory() as bytecode, tempfile.TemporaryDirectory() as cache:
+        in_new_process(IMPORT_AND_CALL, bytecode, cache)  # fills both
+        return sorted(in_new_process(IMPORT_AND_CALL, bytecode, cache) for _ in range(PROCESSES))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", nabla.NablaWarning)  # two paths are too few for a jump
     with tempfile.TemporaryDirectory() as os.environ["NABLAJIT_CACHE_DIR"]:
         for name, call in calls().items():
             print(f"{name}: {seconds_of(partial(call, paths=2, threads=1)):.2f} s", flush=True)
+    seconds = new_processes()
+    print(f"a new process: {statistics.median(seconds):.2f} s, from {seconds[0]:.2f} to {seconds[-1]:.2f}")
