@@ -110,6 +110,11 @@ def test_bad_requests():
         nabla.jit("def count(mean): return nabla.poisson(mean)")(0.0, gammas=["mean"])
     assert "gammas moved `mean`" in caught.value.__notes__[-1]
     assert european(**MARKET, paths=10).gammas == {}
+    gammas = european(**MARKET, paths=1000, gammas=["spot"]).gammas
+    with pytest.raises(KeyError, match=r"gammas=\['vol'\]"):
+        gammas["vol"]
+    with pytest.raises(KeyError, match=r"as in gammas\['spot'\]\['vol'\]"):
+        gammas["spot", "vol"]
 
 
 def second_slopes(price, point):

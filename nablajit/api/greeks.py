@@ -23,6 +23,8 @@ class Greeks(dict[str, Any]):
                 raise KeyError(f"{path!r} has no Greek, since the results that were combined have it as {forms}")
         head, _, rest = name.partition(".") if isinstance(name, str) else (name, "", "")
         if not rest or head not in self.keys():
+            if self.of_gammas and isinstance(name, tuple):
+                raise KeyError(f"Name one input at a time, as in gammas{''.join(f'[{each!r}]' for each in name)}")
             if self.of_gammas:
                 raise KeyError(f"There are no gammas by {name!r}. Ask for them in the call, with gammas=[{name!r}]")
             raise KeyError(f"{name!r} has no Greek. These inputs do: {', '.join(self) or 'none'}")
