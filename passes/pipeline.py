@@ -104,7 +104,7 @@ def make_plan(
     for feature in (*recipe.features, *own):
         _adopt(draft, feature, feature.before_totals(draft.path, draft))
     if not recipe.sampling:
-        draft.path = sum_outputs(draft.path, F64 if profile.fp64 else F32)
+        draft.path = sum_outputs(draft.path, profile.widest_real)
     draft.record("optimise")
 
     stages = [Stage(draft.setup, Each.ROW, on_host=True), Stage(draft.path, Each.PATH, False, recipe.real)]
@@ -187,7 +187,7 @@ def plan_for_rows(plan: Plan, columns: frozenset[str]) -> Plan:
         pullback = linear if profile.fp64 else narrow_to_fp32(linear)
         on_host = False
 
-    wide = F64 if profile.fp64 else F32
+    wide = profile.widest_real
     tables = RowTables(columns, setups, plan.sums)
     # Draws are made first, since they must keep the numbers of the payoff's own paths.
     paths = paths_for_rows(_lower_draws(draft.path, profile), None if on_host else pullback, tables, wide)

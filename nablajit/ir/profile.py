@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from .nodes import Type
+from .nodes import F32, F64, Type
 
 
 @dataclass(frozen=True)
@@ -37,3 +37,7 @@ class Profile:
     fuses_clamps: bool = False
     # Whether the device can itself do the host's part at most meetings: see `populations/attendant.py`.
     attends_meetings: bool = False
+
+    @property
+    def widest_real(self) -> Type:
+        return F64 if self.fp64 else F32

@@ -14,7 +14,6 @@ from ....errors import NumericalError
 from ....ir import ops, pools
 from ....ir.nodes import (
     BATCHES,
-    F32,
     F64,
     INT,
     WORD,
@@ -59,7 +58,7 @@ def keep_meetings(path: Function, real: Type, profile: Profile, known: Mapping[s
 class _Filler(LogReader):
     def __init__(self, path: Function, real: Type, profile: Profile, known: Mapping[str, Pool], is_alone: bool) -> None:
         super().__init__(path, real)
-        self.wide = F64 if profile.fp64 else F32
+        self.wide = profile.widest_real
         self.is_by_population = profile.attends_meetings
         self.known = known
         self.shown = self.array(SHOWN, F64, Space.OWN, self.length(PATHS))  # first, so that it can be fetched alone

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from threading import Event
 
 from ....errors import DeviceError
-from ....ir.nodes import BATCHES, F32, F64, Function
+from ....ir.nodes import BATCHES, Function
 from ....ir.pools import Pool
 from ....passes.plan import Draft, Each, Extent
 from ...backends.cpu import usable_cores
@@ -45,13 +45,12 @@ class Filling(Feature):
         from .filling import keep_meetings
         from .resuming import cut_at_meetings
 
-        wide = F64 if draft.profile.fp64 else F32
         draft.pullback = None
         drawing = promote_buffers(remove_dead_code(expand_draws(path, prefer_ring=True, keeps_reruns=False)))
         known = by_name(self.pools)
         meeting = keep_meetings(drawing, draft.recipe.real, draft.profile, known, self.is_alone)
         meeting = store_late(meeting) if draft.profile.slow_memory else meeting
-        return cut_at_meetings(meeting, known, wide, draft.profile, draft.notes)
+        return cut_at_meetings(meeting, known, draft.profile, draft.notes)
 
 
 def population_sizes(paths: int, population: int) -> list[tuple[int, int]]:

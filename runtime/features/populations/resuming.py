@@ -26,7 +26,6 @@ from ....ir.nodes import (
     Instruction,
     Loop,
     Space,
-    Type,
     Value,
     constant,
     free_values,
@@ -60,16 +59,14 @@ class Shared(IntEnum):
 
 
 @ir_pass
-def cut_at_meetings(
-    function: Function, known: Mapping[str, Pool], wide: Type, profile: Profile, notes: dict[str, Any]
-) -> Function:
+def cut_at_meetings(function: Function, known: Mapping[str, Pool], profile: Profile, notes: dict[str, Any]) -> Function:
     """`notes` gets what the host must know.
 
     "pools" has their names, by number. "ahead" has, for each piece, the numbers of the pools at which a launch from
     there may stop. "starts" has the pieces at which one can start. "integers" counts the shared ones. "state" has the
     room that each path needs.
     """
-    resumer = _Resumer(function, known, wide, profile)
+    resumer = _Resumer(function, known, profile)
     made = tidy(promote_buffers(resumer.rewritten()))
     notes |= {"pools": [each.name for each in resumer.pools], "state": resumer.state.extents}
     notes |= {"ahead": resumer.ahead, "starts": starts_of(resumer.pieces), "integers": len(resumer.variables)}
@@ -77,7 +74,7 @@ def cut_at_meetings(
 
 
 class _Resumer(StageBuilder):
-    def __init__(self, function: Function, known: Mapping[str, Pool], wide: Type, profile: Profile) -> None:
+    def __init__(self, function: Function, known: Mapping[str, Pool], profile: Profile) -> None:
         super().__init__()
         self.name = function.name
         self.pools = pools_of(function)
@@ -94,7 +91,7 @@ class _Resumer(StageBuilder):
         self.kept: dict[Value, Buffer] = {}
         self.moved_in: defaultdict[Piece, list[Buffer]] = defaultdict(list)  # local buffers that only that piece uses
         with self.activated():
-            self.state = State(self, wide, profile)
+            self.state = State(self, profile.widest_real, profile)
             self.stops = [Variable(self, INT, field.name.lower(), 0) for field in Shared]
             self.find_room(cutter.repeated)
             kind = StoredTerms if profile.attends_meetings else SummedTerms
