@@ -9,8 +9,9 @@ from functools import singledispatch
 from typing import Any
 
 from ..ir.nodes import Value
-from . import across_paths, assignment, attributes, calls, control, dispatch, indexing, iteration, operators, scopes
+from . import assignment, attributes, calls, control, dispatch, indexing, iteration, operators, scopes
 from .builtins.labels.axes import note_use
+from .one_path import notes
 from .trace import PlainUse, fail, refuse, trace
 from .values import demands, lists
 from .values.objects import Frame, Generator, Record, is_scalar
@@ -90,7 +91,7 @@ def _binary(node: ast.BinOp, frame: Frame) -> Any:
         name, left = BINARY[type(step.op)], result
         result = dispatch.binary(name, left, right)
         if not frame.borrowed_site:
-            across_paths.note_arithmetic(name, left, right, result)
+            notes.note_arithmetic(name, left, right, result)
     return result
 
 
@@ -264,7 +265,7 @@ def _call(node: ast.Call, frame: Frame) -> Any:
     at(node, frame)
     result = dispatch.call(function, arguments, keywords)
     if not frame.borrowed_site:
-        across_paths.note_call(function, arguments, keywords, result)
+        notes.note_call(function, arguments, keywords, result)
     return result
 
 

@@ -12,8 +12,9 @@ from typing import Any
 from ..errors import NumericalError
 from ..ir import ops
 from ..ir.nodes import F64, INT, Buffer, Space, constant
-from . import operators, spreads
+from . import operators
 from .builtins.reporting import ClockReading, Plot
+from .one_path import spreads
 from .stand_ins import StandIn, as_stand_in
 from .trace import refuse, trace
 from .values import arrays, demands, lists

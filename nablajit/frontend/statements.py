@@ -10,7 +10,6 @@ from typing import Any
 
 from ..ir.nodes import Value
 from . import (
-    across_paths,
     assignment,
     attributes,
     calls,
@@ -23,6 +22,7 @@ from . import (
 )
 from .builtins import settings
 from .inputs import outside, variants
+from .one_path import notes
 from .trace import PlainUse, fail, refuse, require, trace
 from .values import lists
 from .values.objects import Frame, Known, List, Marker, Size
@@ -133,7 +133,7 @@ def _update(node: ast.AugAssign, frame: Frame) -> None:
     expressions.at(node, frame)
     name = expressions.BINARY[type(node.op)]
     if not frame.borrowed_site:
-        across_paths.note_arithmetic(name, old, other)
+        notes.note_arithmetic(name, old, other)
     write(operators.in_place(name, old, other))
 
 

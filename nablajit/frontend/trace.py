@@ -22,10 +22,10 @@ from .inputs.source import Source
 from .values.objects import Array, Box, Cell, Frame, Marker, Row, Size
 
 if TYPE_CHECKING:
-    from .across_paths import Note
     from .inputs.columns import Book
     from .inputs.derived import Following
     from .inputs.record_lists import RecordList
+    from .one_path.notes import Note
     from .values.loose import Looseness
 
 MOST_OPERATIONS = 30_000  # in the IR, as traced

@@ -15,7 +15,7 @@ from ..errors import TOO_DEEP, CompileError, InternalError, NablaError, collecti
 from ..ir.nodes import F64, INT, Buffer, Function, Space, Type, constant
 from ..ir.pools import Pool
 from ..ir.site import Site, describe
-from . import across_paths, calls, overrides, spreads
+from . import calls, overrides
 from .builtins import numpy_ordering as _ordering  # noqa: F401  (these register what `catalogue.py` does not defer)
 from .builtins import object_functions as _objects  # noqa: F401
 from .builtins import path_functions as _path
@@ -26,6 +26,7 @@ from .inputs.columns import Book, BookReads, Each, places_inputs
 from .inputs.reads import Reads, Variety
 from .inputs.source import Source
 from .inputs.structure import integer_names
+from .one_path import notes, spreads
 from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .trace import BadInput, Dead, Hints, LimitError, PlainUse, Restart, Trace
 from .values import aliasing, demands, lists, loose, numpy_scalars
@@ -228,7 +229,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         list(current.record_lists),
         current.nests_records,
         current.silenced,
-        [*across_paths.warnings_for(body, output), *spreads.warnings()],
+        [*notes.warnings_for(body, output), *spreads.warnings()],
         current.perhaps_given,
         [span for span, _ in current.undefined],
         {path for value, path in paths.items() if current.origins[value].key in current.hints.compiled_in},

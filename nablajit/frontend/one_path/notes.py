@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from ..ir.dataflow import Flow, Node
-from ..ir.intervals import Intervals
-from ..ir.nodes import Block, Buffer, Constant, Value, instructions
-from ..ir.site import Site, describe
-from .trace import trace
-from .values import lists
-from .values.objects import Array, Intrinsic, List, Partial, Size, is_scalar
+from ...ir.dataflow import Flow, Node
+from ...ir.intervals import Intervals
+from ...ir.nodes import Block, Buffer, Constant, Value, instructions
+from ...ir.site import Site, describe
+from ..trace import trace
+from ..values import lists
+from ..values.objects import Array, Intrinsic, List, Partial, Size, is_scalar
 
 
 class Use(Enum):

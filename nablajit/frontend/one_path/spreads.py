@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..ir import ops
-from ..ir.dataflow import Flow
-from ..ir.nodes import INT, Block, Constant, If, Instruction, Loop, Value, instructions, walk
-from ..ir.site import Site, describe
-from .trace import trace
-from .values import demands
+from ...ir import ops
+from ...ir.dataflow import Flow
+from ...ir.nodes import INT, Block, Constant, If, Instruction, Loop, Value, instructions, walk
+from ...ir.site import Site, describe
+from ..trace import trace
+from ..values import demands
 
 _KEEP_UNDEFINED = (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.ABS, ops.SQRT)
 _PROBLEM = "This divides by zero, as the spread of one draw does. The outputs made from it are NaN, with Greeks of 0"
