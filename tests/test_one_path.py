@@ -8,6 +8,32 @@ from support import assert_matches_python
 
 import nablajit as nabla
 
+PAIR = "pair = np.concatenate([z[0], -z[0]])\n"
+LOOP = """total = hits = 0
+for _ in range(count):
+  price = spot
+  for _ in range(3):
+    price *= math.exp(np.random.normal())
+  total += price
+  if price > 1:
+    hits += 1
+"""
+NOT_LINEAR = (
+    "return np.sqrt(np.mean(z**2))",
+    "return np.mean(s[2] < 1) / np.mean(s[1])",
+    "return np.sum(pays[2]) / max(np.sum(s[2] < 1), 1)",
+    "return pays.mean(axis=1).max()",
+    "return max(pays[2].mean(), 1 - spot)",
+    "return 1.0 if s[2].mean() > 1 else 0.0",
+    "return np.mean(s[2] ** 2) - s[2].mean() * s[2].mean()",
+    "return math.log(s[2] @ np.ones(count) / count)",
+    "return s[2].max()",
+    "from scipy.optimize import brentq\nreturn brentq(lambda vol: 0.4 * vol - pays[2].mean(), -1, 9)",
+    "found = [math.exp(np.random.normal()) for _ in range(count)]\nreturn math.log(sum(found) / len(found))",
+    PAIR + "return np.log(np.exp(pair).mean())",
+    LOOP + "return math.log(total / count)",
+    LOOP + "return total / max(hits, 1)",
+)
 ACROSS_PATHS = {
     "c = np.polyfit(s[1], pays[2], 2)\nreturn np.where(pays[1] > np.polyval(c, s[1]), pays[1], pays[2])": "regression",
     "return np.linalg.lstsq(np.column_stack([s[0], s[1]]), pays[2], rcond=None)[0]": "regression",
@@ -18,6 +44,11 @@ ACROSS_PATHS = {
     "return np.quantile(s, 0.5, 1)": "statistic",
     "x = [spot * nabla.normal() for _ in range(count)]\nx.sort()\nreturn x[int(0.9 * count)]": "statistic",
     "return pays[2].mean(), pays[2].std() / math.sqrt(count)": ".stderr",
+    "weights = np.exp(z[0])\nweights /= weights.sum()\nreturn np.sum(weights * s[2])": "mean of one draw",
+    PAIR + "return np.exp(pair / pair.std()).mean()": "antithetic pair",
+    PAIR + "x = np.exp(pair)\nx *= spot / x.mean()\nreturn np.maximum(x - 1, 0).mean()": "antithetic pair",
+    PAIR + "return np.percentile(np.exp(pair), 99)": "antithetic pair",
+    **dict.fromkeys(NOT_LINEAR, "not linear"),
 }
 ALONG_PATHS = (
     "return np.mean(pays[2]) - 0.5 * (s[2].mean() - spot), pays.mean(axis=1), np.mean([pays[2][0]])",
@@ -25,6 +56,16 @@ ALONG_PATHS = (
     "unused = np.std(pays[2]), np.median(s[2])\nreturn np.polyfit(np.arange(3), s[:, 0], 1)",
     "weights = np.full(count, spot)\nreturn s[2] * (weights - weights.mean()) + np.median(weights)",
     "basket = s[2][:, None].mean(axis=1)\nreturn np.mean(basket * (basket - 1))",
+    "return round(pays[2].mean() / spot, 4), np.round(pays.sum(axis=1) / count, 2), float(np.mean(s[2] > 1))",
+    "price = s[2].mean()\nassert price > 0\nreturn price * np.random.rand(count).mean() if spot > 0 else -price",
+    "exposures = pays.mean(axis=1)\nreturn np.cumsum(exposures), np.interp(spot, np.arange(3), exposures)",
+    "return np.sqrt(np.mean(z**2, axis=0)), np.maximum(s[:1].mean(axis=0) - 1, 0).mean()",
+    "return np.maximum(s[:2].mean(axis=0) - s[:2].std(axis=0), 0).mean()",
+    "jumps = np.random.poisson(2, count)\nfor k in range(jumps.max()):\n  s[2] *= 1 + (k < jumps)\nreturn s[2]",
+    PAIR + "return np.maximum(np.exp(pair) - 1, 0).mean()",
+    LOOP + "return total / count, round(hits / count, 2)",
+    "x = 0\nfor _ in range(count):\n  x += np.random.normal() / math.sqrt(count)\nreturn math.exp(x)",
+    "x = total = 0\nfor _ in range(count):\n  x += np.random.normal()\n  total += x\nreturn max(total / count, 0)",
 )
 
 
@@ -47,6 +88,28 @@ def test_a_final_mean_and_work_along_a_path_do_not_warn(body):
     payoff = all_at_once(body)
     inputs = {"spot": 1.0, "count": 1}
     assert_matches_python(payoff, inputs, paths=2, modes=(), target="cpu")
+
+
+@pytest.mark.parametrize(
+    ("draws", "inputs"),
+    [
+        ("np.random.randn(steps)", {"steps": 1}),
+        ("np.random.randn(len(x))", {"x": [1.0]}),
+        ("nabla.normal(n)", {"n": 1}),
+    ],
+)
+def test_an_average_over_one_date_does_not_warn(draws, inputs):
+    payoff = nabla.jit(f"def asian({next(iter(inputs))}): return max({draws}.mean(), 0)")
+    assert_matches_python(payoff, inputs, paths=2, modes=(), target="cpu")
+
+
+def test_a_ratio_of_means_is_right_in_either_way_that_the_warning_names():
+    """The spread of a default swap whose premium is paid continuously is its loss times the hazard rate."""
+    source = "def legs(hazard):\n  time = np.random.exponential(1 / hazard)\n  return "
+    protection, premium = nabla.jit(source + "0.6 * (time < 5), min(time, 5)")(0.2, paths=10**5, greeks=False)
+    inside = nabla.jit(source + "nabla.mean(0.6 * (time < 5)) / nabla.mean(min(time, 5))")
+    for spread in protection / premium, inside(0.2, paths=10**5, greeks=False):
+        assert spread.value == pytest.approx(0.12, abs=4 * spread.stderr)
 
 
 ERRORS_OF_THE_MEAN = (
@@ -81,6 +144,7 @@ def test_an_undefined_output_in_samples_sweeps_and_checks():
     assert payoff.validate(1.0, 1, paths=4096, target="cpu-jit").passed
 
 
+@pytest.mark.filterwarnings("ignore:This is not linear")
 @pytest.mark.parametrize("guarded", ["{} if count > 1 else 0.0", "np.where(count > 1, {}, 0)", "np.nan_to_num({})"])
 def test_a_division_by_zero_that_the_code_handles_is_no_nan(guarded):
     payoff = all_at_once("return pays[2].mean(), " + guarded.format(ERRORS_OF_THE_MEAN[2]))

@@ -26,7 +26,7 @@ from .inputs.columns import Book, BookReads, Each, places_inputs
 from .inputs.reads import Reads, Variety
 from .inputs.source import Source
 from .inputs.structure import integer_names
-from .one_path import notes, spreads
+from .one_path import spreads, verdict
 from .outputs import OUTPUT, Leaf, Several, store_outputs
 from .trace import BadInput, Dead, Hints, LimitError, PlainUse, Restart, Trace
 from .values import aliasing, demands, lists, loose, numpy_scalars
@@ -209,6 +209,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         value for value in current.origins if isinstance(value, Buffer) and current.origins[value].target is not None
     ]
     unfollowed = derived.unfollowed(body)
+    together = [*verdict.warnings_for(body, output), *spreads.warnings()]
     record_lists.settle()
     reads.finish()
     return Traced(
@@ -229,7 +230,7 @@ def _attempt(current: Trace, function: FunctionType) -> Traced:
         list(current.record_lists),
         current.nests_records,
         current.silenced,
-        [*notes.warnings_for(body, output), *spreads.warnings()],
+        together,
         current.perhaps_given,
         [span for span, _ in current.undefined],
         {path for value, path in paths.items() if current.origins[value].key in current.hints.compiled_in},

@@ -1,20 +1,15 @@
-"""Finds code that treats its paths together, and so means something else when it is asked for one.
-
-A regression on one row sees the future, matching the moments of one draw removes it, and one loss is no quantile. Each
-computes what Python does, and none is the price. The operations are noted as they are traced, and judged at the end.
-"""
+"""Notes the operations by which a pricer may treat its paths together, for `verdict.py` to judge."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from ...ir.dataflow import Flow, Node
 from ...ir.intervals import Intervals
-from ...ir.nodes import Block, Buffer, Constant, Value, instructions
-from ...ir.site import Site, describe
+from ...ir.nodes import F64, Constant, Value
+from ...ir.site import Site
 from ..trace import trace
 from ..values import lists
 from ..values.objects import Array, Intrinsic, List, Partial, Size, is_scalar
@@ -24,10 +19,15 @@ class Use(Enum):
     FIT = auto()  # to fewer rows than coefficients
     GRAM = auto()  # `x.T @ x` of one row
     SOLVE = auto()
-    MEAN = auto()  # this and the next two are over an axis of length 1
+    MEAN = auto()  # this and the next two are over an axis of length 1, or over an antithetic pair
     SPREAD = auto()
     STATISTIC = auto()
     ARITHMETIC = auto()  # of an array that has such an axis
+    TOTAL = auto()  # this and the next leave no such axis: see `final_means.py`
+    EXTREME = auto()
+    ROUNDING = auto()  # to some decimals, as for printing
+    DRAW = auto()  # from NumPy, SciPy or `random`
+    LONE_DRAW = auto()  # the same, of an array with an axis of length 1
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Note:
     sources: tuple[Value, ...]
     results: tuple[Value, ...]  # for arithmetic, the other operand
     site: Site | None
+    is_of_pair: bool = False
 
 
 _USES = {
@@ -46,29 +47,10 @@ _USES = {
     **dict.fromkeys(("polyfit", "lstsq", "pinv"), Use.FIT),
     **dict.fromkeys(("solve", "inv"), Use.SOLVE),
 }
+_TOTALS = ("mean", "nanmean", "average", "fmean", "sum", "nansum", "fsum", "count_nonzero")
+_EXTREMES = ("min", "max", "amin", "amax", "nanmin", "nanmax")
 _MOST_ROWS_OF_A_PATH = 2  # itself, and its antithetic twin
 _DEFAULT_AXES = {"sem": 0, "skew": 0, "kurtosis": 0, "sorted": 0}
-_TOGETHER = (
-    "Code that treats its paths together is another model when it runs one at a time, so this may not be its value"
-)
-_EXPECT = "For a regression across paths, use nabla.expect; or for early exercise alone, nabla.exercise."
-_FIT = f"This regression has fewer rows than coefficients. {_TOGETHER}", _EXPECT
-_MESSAGES = {
-    Use.FIT: _FIT,
-    Use.GRAM: _FIT,
-    Use.MEAN: (
-        f"This mean of one draw is put back into its path. {_TOGETHER}",
-        "For the mean across paths, use nabla.mean. Or leave the adjustment out.",
-    ),
-    Use.STATISTIC: (
-        f"This statistic is of one draw. {_TOGETHER}",
-        "Use nabla.quantile or nabla.mean. Or return that draw, and take it of .sample(...).",
-    ),
-    Use.SPREAD: (
-        "This spread is of one draw, so it is 0, or NaN with ddof=1",
-        "Return only the price: the result has its .stderr. For a spread across paths, use nabla.mean.",
-    ),
-}
 
 
 def _values_in(thing: Any) -> tuple[Value, ...]:
@@ -93,19 +75,22 @@ def _largest_shape(thing: Any) -> tuple[int, ...]:
     return tuple(map(_largest, thing.shape)) if isinstance(thing, Array) else ()
 
 
-def _note(use: Use, source: Any, result: Any) -> None:
-    trace().across_paths.append(Note(use, _values_in(source), _values_in(result), trace().site))
+def _note(use: Use, source: Any, result: Any, is_of_pair: bool = False) -> None:
+    trace().across_paths.append(Note(use, _values_in(source), _values_in(result), trace().site, is_of_pair))
 
 
-def _is_of_one(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
-    shape = _largest_shape(arguments[0])
+def _lengths(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[int], list[int]]:
+    """Those of the axes along which a function works, and those of the others."""
+    shape = list(_largest_shape(arguments[0]))
     position = 2 if name in ("quantile", "percentile") else 1
     axis = keywords.get("axis", arguments[position] if len(arguments) > position else _DEFAULT_AXES.get(name))
     if name in ("cov", "corrcoef"):
         axis = 0 if keywords.get("rowvar") in (False, 0) else -1
     elif name == "sort":
         axis = None  # of a matrix, it is as likely to rank one asset
-    return bool(shape) and (shape[axis] if type(axis) is int and -len(shape) <= axis < len(shape) else max(shape)) == 1
+    if type(axis) is int and -len(shape) <= axis < len(shape):
+        return [shape.pop(axis)], shape
+    return shape, []
 
 
 def _has_too_few_rows(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
@@ -129,8 +114,28 @@ def note_call(function: Any, arguments: Sequence[Any], keywords: Mapping[str, An
     elif (use := _USES.get(name)) is Use.FIT:
         if _has_too_few_rows(name, arguments, keywords):
             _note(use, tuple(arguments[:2]), result)
-    elif use is Use.SOLVE or (use and _is_of_one(name, arguments, keywords)):
-        _note(use, first, first if result is None else result)
+    elif use is Use.SOLVE:
+        _note(use, first, result)
+    elif name in ("round", "around") and (len(arguments) > 1 or keywords):
+        _note(Use.ROUNDING, first, result)
+    elif use or name in _TOTALS or name in _EXTREMES:
+        _note_statistic(name, first, result, *_lengths(name, arguments, keywords))
+
+
+def _note_statistic(name: str, source: Any, result: Any, along: list[int], others: list[int]) -> None:
+    is_of_pair = 2 in along and 2 not in others and 1 not in along + others
+    is_of_one = set(along) == {1}
+    if name in _USES and (is_of_one or (is_of_pair and len(along) == 1)):
+        _note(_USES[name], source, source if result is None else result, is_of_pair)
+    if name in _TOTALS and (is_of_pair or (1 in along and 1 not in others)):
+        _note(Use.TOTAL, source, result, is_of_pair)
+    # The largest of some counts is rather the length of a loop.
+    if name in _EXTREMES and is_of_one and 1 not in others and any(each.type is F64 for each in _values_in(result)):
+        _note(Use.EXTREME, source, result)
+
+
+def note_draw(result: Any) -> None:
+    _note(Use.LONE_DRAW if 1 in _largest_shape(result) else Use.DRAW, None, result)
 
 
 def note_arithmetic(name: str, a: Any, b: Any, result: Any = None) -> None:
@@ -138,38 +143,10 @@ def note_arithmetic(name: str, a: Any, b: Any, result: Any = None) -> None:
         is_gram = isinstance(a, Array) and isinstance(b, Array) and a.buffer is b.buffer and len(b.shape) == 2
         if is_gram and _largest(b.shape[0]) == 1 < _largest(b.shape[1]):
             _note(Use.GRAM, a, result)
+        elif _largest_shape(a)[-1:] == (1,) and 1 not in _largest_shape(result):
+            _note(Use.TOTAL, (a, b), result)
     elif name in ("add", "sub", "mul", "truediv"):
         for array, other in ((a, b), (b, a)):
-            if isinstance(array, Array) and 1 in array.shape and (is_scalar(other) or isinstance(other, Array)):
+            may_hold_paths = isinstance(array, Array) and (1 in array.shape or 2 in array.shape)
+            if may_hold_paths and (is_scalar(other) or isinstance(other, Array)):
                 _note(Use.ARITHMETIC, array, other)
-
-
-def warnings_for(body: Block, output: Buffer) -> Iterator[str]:
-    """At most one for each kind, of those that draws feed and a result depends on."""
-    notes = trace().across_paths
-    suspects = [note for note in notes if note.use in _MESSAGES]
-    if not suspects:
-        return
-    flow = Flow(body, control=True)
-    draws = {each.result for each in instructions(body) if each.op.varies and each.result}
-    drawn, needed = flow.downstream(draws), flow.upstream([output])
-    without_means = Flow(body, control=True)
-    for mean in (result for note in suspects if note.use is Use.MEAN for result in note.results):
-        without_means.sources.pop(mean, None)
-
-    def is_put_back(mean: Note) -> bool:
-        kin: set[Node] = without_means.downstream(draws & flow.upstream(mean.sources))
-        after = flow.downstream(mean.results)
-        mixed = (note for note in notes if note.use is Use.ARITHMETIC)
-        return any(kin.intersection(note.sources) and after.intersection(note.results) for note in mixed)
-
-    def is_solved(gram: Note) -> bool:
-        after = flow.downstream(gram.results)
-        return any(note.use is Use.SOLVE and after.intersection(note.sources) for note in notes)
-
-    found: set[Use] = set()
-    for note in suspects:
-        is_live = note.use not in found and drawn.intersection(note.sources) and needed.intersection(note.results)
-        if is_live and {Use.MEAN: is_put_back, Use.GRAM: is_solved}.get(note.use, bool)(note):
-            found.add(note.use)
-            yield describe(_MESSAGES[note.use][0], note.site, _MESSAGES[note.use][1])

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from ... import calls
 from ...inputs.reads import Read, Reads
+from ...one_path.notes import note_draw
 from ...trace import refuse, trace
 from ...values.objects import Intrinsic, Record
 from ..registry import find, finder, reader, register
@@ -138,7 +139,9 @@ def _builder(function: Callable[..., Any], first: tuple[Any, ...]) -> Callable[.
         _note_library_call()
         # Its own tests only find a value. Where that is discrete, `poisson_count` gives the Greeks its jumps.
         with trace().deciding_continuously():
-            return trace_call(*first, *_without_generator(arguments), **keywords)
+            drawn = trace_call(*first, *_without_generator(arguments), **keywords)
+        note_draw(drawn)
+        return drawn
 
     return build
 

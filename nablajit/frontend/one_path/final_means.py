@@ -1,0 +1,128 @@
+"""Finds a pricer's own mean over its one path, where a result is not linear in that mean.
+
+nablajit averages what the paths return. That is the pricer's mean only if nothing but sums and fixed weights follow it:
+a ratio, a root or a maximum of means would be taken on each path. A mean over one date or one asset looks the same, so
+this is a rule of thumb. It suspects only code that draws from NumPy, SciPy or `random`, as a whole simulation does.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...ir import ops
+from ...ir.dataflow import Flow, Node
+from ...ir.nodes import F64, Block, Buffer, Instruction, Loop, Value, instructions, literal, walk
+from ...ir.op import match
+from ...ir.site import Site
+from ..inputs.structure import is_number
+from ..trace import trace
+from ..values import demands
+
+_ALONG_A_PATH = re.compile("step|date|fixing|obs|period|day|week|month|year|asset|stock|underl|name|factor|dim", re.I)
+_ADDING = (ops.ADD, ops.SUB, ops.NEG)
+
+
+@dataclass(frozen=True)
+class Total:
+    """A sum or a mean that may be over the paths. A `count` is that of its loop, which must yet turn out to be 1."""
+
+    results: tuple[Value, ...]
+    site: Site | None
+    is_extreme: bool = False  # a minimum or maximum, which no average of the paths gives
+    count: Value | None = None
+
+
+def may_count_paths(*counts: Value) -> bool:
+    """Whether a length of 1 may be that of the paths. It is not if the inputs that are 1 all count something else."""
+    current = trace()
+    reads = [read for read in current.reads.made.values() if read.key in current.hints.compiled_in]
+    reads += [current.origins[each] for each in counts if each in current.origins]
+    ones = [read for read in reads if is_number(read.target) and not isinstance(read.target, bool) and read.target == 1]
+    if names := [str(read.path[-1]) for read in ones if read.path]:
+        return not all(map(_ALONG_A_PATH.search, names))
+    arrays = (read.target for each, read in current.origins.items() if isinstance(each, Buffer))
+    return not any(1 in np.shape(each) for each in arrays)
+
+
+def drawn_in_one_trip(body: Block, draws: set[Value]) -> set[Value]:
+    loops = (each for each in walk(body) if isinstance(each, Loop) and literal(each.count) == 1)
+    return {each.result for loop in loops for each in instructions(loop.body) if each.result in draws and each.result}
+
+
+def loop_totals(body: Block, flow: Flow, draws: set[Value]) -> Iterator[Total]:
+    """Of each loop that draws, and may be over the paths: its trips are independent, and it takes a mean of them."""
+    drawn = flow.downstream(draws)
+    divisions = [each.operands for each in instructions(body) if each.op is ops.DIV]
+    for loop in (each for each in walk(body) if isinstance(each, Loop) and literal(each.count) in (None, 1)):
+        if any(each.result in draws for each in instructions(loop.body)) and (totals := _totals_of(loop, drawn)):
+            after = flow.downstream(totals)
+            counts = {loop.count, *totals, *filter(trace().origins.__contains__, flow.upstream([loop.count]))}
+            divisors = (_as_counted(divisor) for dividend, divisor in divisions if dividend in after)
+            if any(each in counts or literal(each) == literal(loop.count) == 1 for each in divisors):
+                yield Total(totals, loop.site, count=loop.count)
+
+
+def _totals_of(loop: Loop, drawn: set[Node]) -> tuple[Value, ...]:
+    """The random numbers to which each trip only adds. There are none if one trip reads what another has drawn."""
+    inside = Flow(loop.body, control=False)
+    random = [each for each in loop.carried if each.result in drawn]
+    totals = []
+    for carried in random:
+        reached = inside.downstream([carried.parameter])
+        made = (each.definition for each in reached if isinstance(each, Value))
+        is_read = any(isinstance(each, Instruction) and each.op not in (*_ADDING, ops.ADD_FITS) for each in made)
+        if is_read or any(other.next in reached for other in random if other is not carried):
+            return ()
+        if carried.next in reached:
+            totals.append(carried.result)
+    return tuple(totals)
+
+
+def _as_counted(divisor: Value) -> Value:
+    """A count, before it is made real or kept from 0."""
+    operands = match(divisor, ops.CONVERT) or match(divisor, ops.MAX)
+    return _as_counted(next(filter(lambda each: literal(each) is None, operands), operands[0])) if operands else divisor
+
+
+def first_bend(body: Block, flow: Flow, needed: set[Node], totals: Sequence[Total]) -> Iterator[Site | None]:
+    """The first of the `needed` values that is not linear in a total, of those totals that no other follows."""
+    draws = {each.result for each in instructions(body) if each.op.varies and each.result}
+    for total in totals:
+        after = flow.downstream(total.results)
+        if any(other is not total and after.intersection(other.results) for other in totals):
+            continue
+        is_bent = partial(_bends, after, flow.downstream(draws & flow.upstream(total.results)))
+        sites = [each.site for each in instructions(body) if each.result in needed and is_bent(each)]
+        if total.is_extreme and needed.intersection(total.results):
+            sites = [total.site]
+        if sites and _is_over_one_path(total, flow):
+            yield sites[0]
+            return
+
+
+def _bends(after: set[Node], dependent: set[Node], instruction: Instruction) -> bool:
+    """`after` has what is made from a total, and `dependent` what is made from the same draws."""
+    op, operands = instruction.op, instruction.operands
+    positions = [position for position, each in enumerate(operands) if each in after]
+    if not positions or op in _ADDING:
+        return False
+    if op is ops.MUL:
+        return all(each in dependent for each in operands)
+    if op in (ops.DIV, ops.LOAD):
+        return operands[1] in dependent
+    if op is ops.CONVERT:
+        assert instruction.result
+        return instruction.result.type not in (F64, operands[0].type)
+    return op is not ops.SELECT  # whose condition has been judged
+
+
+def _is_over_one_path(total: Total, flow: Flow) -> bool:
+    if total.count is None or literal(total.count):
+        return may_count_paths()
+    counts: Iterable[Value] = (each for each in flow.upstream([total.count]) if isinstance(each, Value))
+    return bool(demands.assume(lambda count: count == 1, total.count)) and may_count_paths(*counts)
