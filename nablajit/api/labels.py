@@ -63,6 +63,7 @@ def label_warnings(traced: Traced, arguments: Mapping[str, Any]) -> Iterator[str
                     "  Put one in the other's order with .reindex(), or pass .to_numpy() if positions are meant."
                 )
                 break
+    yield from _partial_overlaps(traced, found)
     uses = {
         LabelUse(path, use, -1, path in found and next(iter(found[path].values())).ndim > 1): site
         for (path, use), site in traced.plain_uses.items()
@@ -72,6 +73,20 @@ def label_warnings(traced: Traced, arguments: Mapping[str, Any]) -> Iterator[str
         if each.use and (path := next(differing, ())):
             problem = f"`{dotted(path)}` {_DIFFERENCES[each.use]}"
             yield describe(problem, site, "Use .iloc or .to_numpy() if a plain array is meant.")
+
+
+def _partial_overlaps(traced: Traced, found: Mapping[Path, Mapping[Path, Any]]) -> Iterator[str]:
+    """Labels that have none in common are taken to be for show, as pandas would make nothing but NaN of them."""
+    for (a, b), site in traced.reads.paired_axes.items() if len(found) > 1 else ():
+        for ours, theirs in _pairs(a.path, found.get(a.path, ()), b.path, found.get(b.path, ())):
+            labels, others = found[a.path][ours].axes[a.number], found[b.path][theirs].axes[b.number]
+            if not labels.equals(others) and set() < set(labels) & set(others) < set(labels) | set(others):
+                problem = (
+                    f"`{dotted(ours)}` and `{dotted(theirs)}` share only some of their labels. A payoff pairs their "
+                    "elements by position, where pandas would pair them by label"
+                )
+                yield describe(problem, site, "Give them the same labels, or pass .to_numpy() if positions are meant.")
+                return
 
 
 def _labelled_parts(arguments: Mapping[str, Any], path: Path) -> dict[Path, Any]:

@@ -15,7 +15,7 @@ from .structure import is_number
 
 if TYPE_CHECKING:
     from ...ir.site import Site
-    from ..builtins.labels.axes import LabelUse
+    from ..builtins.labels.axes import InputAxis, LabelUse
     from ..hosts.slopes import HostCall
 
 Step: TypeAlias = Callable[[Any, Any], Any]
@@ -81,6 +81,7 @@ class Reads:
         self.conditions: dict[object, Callable[[dict[str, Any]], object]] = {}  # on those parameters together
         self.hosts: list[HostCall] = []  # those whose arguments have Greeks
         self.label_uses: dict[LabelUse, Site | None] = {}  # those that pandas might treat otherwise, by first place
+        self.paired_axes: dict[tuple[InputAxis, InputAxis], Site | None] = {}  # by arithmetic, at its first place
         self.last_checks: list[Callable[[], None]] = []  # of what was read, which need the whole trace
 
     def step(

@@ -43,6 +43,11 @@ class LabelUse(NamedTuple):
     is_by_label: bool = False  # whether nothing along that axis is reached by position
 
 
+class InputAxis(NamedTuple):
+    path: tuple[Any, ...]
+    number: int
+
+
 def is_input(read: Read) -> bool:
     """Whether it is part of an argument, and not a constant, an unmoved copy or a host function's result."""
     return bool(read.path) and isinstance(read.path[0], str)  # type: ignore[index]

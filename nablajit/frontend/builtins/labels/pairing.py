@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,8 +14,9 @@ from ... import iteration, operators
 from ...stand_ins import as_traced
 from ...trace import Trace, require, trace
 from ...values import arrays, scalars
+from ...values.objects import Array, is_scalar
 from . import lookup
-from .axes import Axis, LabelUse, axes_of, carrier_of, is_input, labelled, labelled_like
+from .axes import Axis, InputAxis, LabelUse, axes_of, carrier_of, is_input, labelled, labelled_like
 
 _Found = dict[tuple[tuple[Any, ...], int], list[Value]]  # by an input's path and axis, the positions of labels
 _FOUND: WeakKeyDictionary[Trace, _Found] = WeakKeyDictionary()
@@ -40,8 +42,27 @@ def _note_axes_by_label(found: _Found) -> None:
             current.reads.label_uses[LabelUse(path, None, axis, is_by_label=True)] = None
 
 
+def _input_axes(thing: Any) -> list[InputAxis | None]:
+    """Those that are whole axes of inputs. A plain array has them too, since its trace will serve for a Series."""
+    current = trace()
+    if axes := axes_of(thing):
+        whole = (each if each and not each.selections and is_input(each.owner) else None for each in axes)
+        return [each and InputAxis(each.owner.path or (), each.number or 0) for each in whole]
+    read = current.origins.get(thing.buffer) if isinstance(thing, Array) and thing in current.as_given else None
+    return [InputAxis(read.path, number) for number in range(len(thing.shape))] if read and read.path else []
+
+
+def _note_pairs(ours: list[InputAxis | None], theirs: list[InputAxis | None]) -> None:
+    for a, b in zip(ours[::-1], theirs[::-1]):
+        if a and b and a.path != b.path:
+            trace().reads.paired_axes.setdefault((a, b), trace().site)
+
+
 def paired(result: Any, *operands: Any) -> Any:
     """`labelled_like`. What has been picked by label must meet the same labels, since no call warns of its order."""
+    if not any(map(is_scalar, operands)):
+        for a, b in pairwise(operands):
+            _note_pairs(_input_axes(a), _input_axes(b))
     every = [axes for each in operands if (axes := axes_of(each))]
     if len(every) < 2 or not any(axis and axis.is_picked for axes in every for axis in axes):
         return labelled_like(result, *operands)
@@ -55,6 +76,7 @@ def paired(result: Any, *operands: Any) -> Any:
 
 def check_product(a: Any, b: Any) -> None:
     """The same for the axes that `@` sums over."""
+    _note_pairs(_input_axes(a)[-1:], _input_axes(b)[:1])
     for ours, theirs in zip(axes_of(a)[-1:], axes_of(b)[:1]):
         _require_same_labels(ours, theirs)
 
