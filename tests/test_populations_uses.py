@@ -142,7 +142,9 @@ def test_advice_on_a_small_population_can_be_followed():
     assert far_tail(paths=200_000, population=100_000).value == pytest.approx(0.9999, abs=1e-4)
     history = nabla.jit(lambda moves: nabla.quantile(moves[nabla.path_index()], 0.99), paths=1000, greeks=False)
     with pytest.warns(nabla.NablaWarning, match="holds all your scenarios"):
-        history(np.arange(1000.0))
+        history(np.arange(1000.0), population=100)
+    with pytest.warns(nabla.NablaWarning, match="one stretch of these scenarios"):
+        history(np.arange(64000.0), paths=64000)
     assert history(np.arange(1000.0), population=1000).value == pytest.approx(0.99 * 999)
 
 

@@ -36,6 +36,11 @@ if TYPE_CHECKING:
 
 _NUMBERS = frozenset((float, int, np.float64, np.int64))
 _FEWEST_WATCHED_PATHS = 1024  # a smaller call may be timed in microseconds
+_STRETCHES = (
+    "Each mean, quantile or regression is of one stretch of these scenarios, and the result averages the stretches.\n"
+    "  For one of them all, give population= the same number as paths=. If their order is random, give a smaller one, "
+    "and the result will have an error bar."
+)
 
 
 class Call:
@@ -95,6 +100,8 @@ class Call:
             warn(describe("A compiled payoff prints and logs nothing", self.traced.silenced, advice))
         for message in () if self.is_replay else self.traced.across_paths:
             warn(message)
+        if self.traced.pools and self.options["population"] is None and self.reads_scenarios:
+            warn(_STRETCHES)
         has_arrays = self.traced.arrays or self.traced.reads.label_uses
         for message in label_warnings(self.traced, self.arguments) if has_arrays else ():
             warn(message)
@@ -102,6 +109,11 @@ class Call:
         if wanted is True or (wanted and self.rows * (self.options["paths"] or DEFAULT_PATHS) >= _FEWEST_WATCHED_PATHS):
             self.progress = Progress(self.name, wanted is True)
         return self
+
+    @property
+    def reads_scenarios(self) -> bool:
+        """Whether its paths are nothing but rows of its inputs, which need not be in a random order."""
+        return self.traced.uses_path_index and not self.traced.draws
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(self.progress, Progress):
