@@ -93,7 +93,9 @@ def _call_intrinsic(function: Intrinsic, arguments: Sequence[Any], keywords: Map
     except TypeError as error:
         if (result := evaluation.on_constants(function, arguments, keywords)) is not None:
             return result
-        accepted = ", ".join(name for name in signature.parameters)
+        accepted = ", ".join(
+            name + "=" * (each.kind is each.KEYWORD_ONLY) for name, each in signature.parameters.items()
+        )
         refuse(f"{function.name}() cannot be called like this in a payoff: {error}", f"Here it takes ({accepted}).")
     return function.build(
         *map(operators.present, arguments), **{name: operators.present(each) for name, each in keywords.items()}
