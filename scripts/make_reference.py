@@ -34,7 +34,7 @@ help(quant.Heston)
 
 A **payoff** is a function that simulates one path. Its arguments are its **inputs**, and what it returns are its
 **outputs**. A **Greek** is the derivative of an output's mean with respect to an input. A **target** is a way to run a
-payoff, such as `cpu-jit` or `cuda`.
+payoff, such as `cpu-jit` or `cuda`. A **record** is anything with named fields, such as a dataclass or a dict.
 
 A class with no `nabla.` or `quant.` before its name is one that a call returns. You do not need to import it.
 
