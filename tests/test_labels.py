@@ -192,6 +192,12 @@ def test_labels_that_overlap_in_part_warn_where_they_are_paired(text):
     assert nabla.jit(lambda a, b: a.sum() * b["D"] + b.iloc[0], target="cpu")(a, b).value == 6010
 
 
+def test_the_labels_of_two_lists_of_records_are_not_compared_crosswise():
+    records = [{"w": pd.Series([1.0, 2], [*labels])} for labels in ("ab", "ac")]
+    payoff = nabla.jit(lambda a, b: sum((x["w"] * y["w"]).sum() for x, y in zip(a, b)), target="cpu")
+    assert payoff(records, records).value == 10
+
+
 def test_globals():
     assert_as_pandas(of_globals, 2 * SPOTS)
 

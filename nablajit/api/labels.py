@@ -78,6 +78,8 @@ def label_warnings(traced: Traced, arguments: Mapping[str, Any]) -> Iterator[str
 def _partial_overlaps(traced: Traced, found: Mapping[Path, Mapping[Path, Any]]) -> Iterator[str]:
     """Labels that have none in common are taken to be for show, as pandas would make nothing but NaN of them."""
     for (a, b), site in traced.reads.paired_axes.items() if len(found) > 1 else ():
+        if None not in (lists := {_list_of(a.path), _list_of(b.path)}) and len(lists) > 1:
+            continue  # which records of two lists meet is not known
         for ours, theirs in _pairs(a.path, found.get(a.path, ()), b.path, found.get(b.path, ())):
             labels, others = found[a.path][ours].axes[a.number], found[b.path][theirs].axes[b.number]
             if not labels.equals(others) and set() < set(labels) & set(others) < set(labels) | set(others):
@@ -89,11 +91,17 @@ def _partial_overlaps(traced: Traced, found: Mapping[Path, Mapping[Path, Any]]) 
                 return
 
 
+def _list_of(path: Path) -> Path | None:
+    """The path of the list of records that a field belongs to, if it does."""
+    return next((path[:place] for place, key in enumerate(path) if isinstance(key, Each)), None)
+
+
 def _labelled_parts(arguments: Mapping[str, Any], path: Path) -> dict[Path, Any]:
     """The Series or DataFrame at a path, or that of each record of a list."""
-    place = next((place for place, key in enumerate(path) if isinstance(key, Each)), None)
-    if place is None:
+    records = _list_of(path)
+    if records is None:
         return {path: part} if axes_of(part := part_at(arguments, path)) else {}
+    place = len(records)
     parts = {}
     for index, record in enumerate(part_at(arguments, path[:place])):
         with suppress(AttributeError, LookupError, TypeError):  # a record of another class
@@ -104,9 +112,10 @@ def _labelled_parts(arguments: Mapping[str, Any], path: Path) -> dict[Path, Any]
 
 def _pairs(path: Path, ours: Iterable[Path], other: Path, theirs: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
     """The fields of a list's records meet only within one record."""
-    place = next((place for place, key in enumerate(path) if isinstance(key, Each)), None)
-    if place is None or path[:place] != other[:place] or not isinstance(other[place], Each):
+    records = _list_of(path)
+    if records is None or records != _list_of(other):
         return product(ours, theirs)
+    place = len(records)
     by_record = {each[place]: each for each in theirs}
     return ((each, by_record[each[place]]) for each in ours if each[place] in by_record)
 

@@ -43,11 +43,11 @@ def _note_axes_by_label(found: _Found) -> None:
 
 
 def _input_axes(thing: Any) -> list[InputAxis | None]:
-    """Those that are whole axes of inputs. A plain array has them too, since its trace will serve for a Series."""
+    """Those that are whole axes of inputs. A plain input has them too, since its trace will serve for a Series."""
     current = trace()
     if axes := axes_of(thing):
         whole = (each if each and not each.selections and is_input(each.owner) else None for each in axes)
-        return [each and InputAxis(each.owner.path or (), each.number or 0) for each in whole]
+        return [InputAxis(each.owner.path or (), each.number or 0) if each else None for each in whole]
     read = current.origins.get(thing.buffer) if isinstance(thing, Array) and thing in current.as_given else None
     return [InputAxis(read.path, number) for number in range(len(thing.shape))] if read and read.path else []
 
