@@ -31,6 +31,9 @@ NOT_LINEAR = (
     "from scipy.optimize import brentq\nreturn brentq(lambda vol: 0.4 * vol - pays[2].mean(), -1, 9)",
     "found = [math.exp(np.random.normal()) for _ in range(count)]\nreturn math.log(sum(found) / len(found))",
     PAIR + "return np.log(np.exp(pair).mean())",
+    "return np.average(pays[2], weights=np.exp(z[0]))",
+    "losses = pays[2][pays[2] > 0]\nreturn losses.mean() if losses.size else 0.0",
+    "total = 0\nfor each in s[2]:\n  total += each\nreturn math.log(1 / count * total)",
     LOOP + "return math.log(total / count)",
     LOOP + "return total / max(hits, 1)",
 )
@@ -62,7 +65,8 @@ ALONG_PATHS = (
     "return np.sqrt(np.mean(z**2, axis=0)), np.maximum(s[:1].mean(axis=0) - 1, 0).mean()",
     "return np.maximum(s[:2].mean(axis=0) - s[:2].std(axis=0), 0).mean()",
     "jumps = np.random.poisson(2, count)\nfor k in range(jumps.max()):\n  s[2] *= 1 + (k < jumps)\nreturn s[2]",
-    PAIR + "return np.maximum(np.exp(pair) - 1, 0).mean()",
+    PAIR + "return np.nan_to_num(np.average(np.exp(pair), weights=[spot, 1]))",
+    "return sum(max(row.mean(), row.std()) for row in np.random.randn(count, 2)) / count",
     LOOP + "return total / count, round(hits / count, 2)",
     "x = 0\nfor _ in range(count):\n  x += np.random.normal() / math.sqrt(count)\nreturn math.exp(x)",
     "x = total = 0\nfor _ in range(count):\n  x += np.random.normal()\n  total += x\nreturn max(total / count, 0)",
@@ -95,12 +99,37 @@ def test_a_final_mean_and_work_along_a_path_do_not_warn(body):
     [
         ("np.random.randn(steps)", {"steps": 1}),
         ("np.random.randn(len(x))", {"x": [1.0]}),
+        ("x * np.random.randn(1, 12)", {"x": 1}),
         ("nabla.normal(n)", {"n": 1}),
     ],
 )
 def test_an_average_over_one_date_does_not_warn(draws, inputs):
-    payoff = nabla.jit(f"def asian({next(iter(inputs))}): return max({draws}.mean(), 0)")
+    payoff = nabla.jit(f"def asian({next(iter(inputs))}): return max(np.mean({draws}), 0)")
     assert_matches_python(payoff, inputs, paths=2, modes=(), target="cpu")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def payoff():\n  n_sims = 1\n  return np.exp(np.random.randn(n_sims).mean())",
+        "N = 1\ndef payoff(): return np.exp(np.random.randn(N).mean())",
+        "def payoff(n_paths=2, n_steps=1): return np.exp(np.random.randn(n_paths // 2, n_steps).mean())",
+    ],
+)
+def test_a_count_of_paths_is_known_by_its_name(source):
+    with pytest.raises(nabla.NablaWarning, match="not linear"):
+        nabla.jit(source)()
+
+
+def test_moments_that_are_matched_over_all_the_steps_of_a_pair():
+    @nabla.jit
+    def payoff(vol, I):  # noqa: E741
+        z = np.random.standard_normal((5, int(I / 2)))
+        z = np.concatenate((z, -z), axis=1)
+        return np.exp(vol * ((z - z.mean()) / z.std()).sum(axis=0)).mean()
+
+    with pytest.raises(nabla.NablaWarning, match="antithetic pair"):
+        payoff(0.2, 2)
 
 
 def test_a_ratio_of_means_is_right_in_either_way_that_the_warning_names():

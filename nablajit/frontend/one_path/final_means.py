@@ -7,46 +7,57 @@ this is a rule of thumb. It suspects only code that draws from NumPy, SciPy or `
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from ...ir import ops
 from ...ir.dataflow import Flow, Node
-from ...ir.nodes import F64, Block, Buffer, Instruction, Loop, Value, instructions, literal, walk
+from ...ir.nodes import F64, Block, Instruction, Loop, Value, instructions, literal, walk
 from ...ir.op import match
 from ...ir.site import Site
 from ..inputs.structure import is_number
 from ..trace import trace
 from ..values import demands
 
-_ALONG_A_PATH = re.compile("step|date|fixing|obs|period|day|week|month|year|asset|stock|underl|name|factor|dim", re.I)
+# What the name of a count says that it counts.
+_PATHS = re.compile("path|sim|trial|scen|sample|iterations|runs|^([nm]|(?-i:I))$", re.I)
+_NOT_PATHS = re.compile(
+    "step|date|fixing|obs|period|day|week|month|year|matur|tenor|horizon|^t$|asset|stock|underl|name|factor|dim", re.I
+)
 _ADDING = (ops.ADD, ops.SUB, ops.NEG)
 
 
 @dataclass(frozen=True)
 class Total:
-    """A sum or a mean that may be over the paths. A `count` is that of its loop, which must yet turn out to be 1."""
+    """A sum or a mean that may be over the paths."""
 
     results: tuple[Value, ...]
     site: Site | None
-    is_extreme: bool = False  # a minimum or maximum, which no average of the paths gives
-    count: Value | None = None
+    is_bent: bool = False  # in itself, as a maximum is
+    count: Value | None = None  # of its loop's trips, if the payoff's own code adds it up
 
 
 def may_count_paths(*counts: Value) -> bool:
-    """Whether a length of 1 may be that of the paths. It is not if the inputs that are 1 all count something else."""
+    """Whether an axis of length 1, or a loop with these `counts`, may be that of the paths. Only names can tell."""
     current = trace()
-    reads = [read for read in current.reads.made.values() if read.key in current.hints.compiled_in]
-    reads += [current.origins[each] for each in counts if each in current.origins]
-    ones = [read for read in reads if is_number(read.target) and not isinstance(read.target, bool) and read.target == 1]
-    if names := [str(read.path[-1]) for read in ones if read.path]:
-        return not all(map(_ALONG_A_PATH.search, names))
-    arrays = (read.target for each, read in current.origins.items() if isinstance(each, Buffer))
-    return not any(1 in np.shape(each) for each in arrays)
+    numbers = [read for read in current.reads.made.values() if is_number(read.target) and read.target is not True]
+    named = [(read.label, read.target) for read in numbers] + list(_literals())
+    if any(number in (1, 2) and _PATHS.search(name.rpartition(".")[2]) for name, number in named):
+        return True
+    sizes = current.hints.compiled_in | {current.origins[each].key for each in counts if each in current.origins}
+    ones = (read.path[-1] for read in numbers if read.path and read.key in sizes and read.target == 1)
+    return not all(_NOT_PATHS.search(str(name)) for name in ones)
+
+
+def _literals() -> Iterator[tuple[str, object]]:
+    """Each `name = literal` in the code of the payoff and its helpers."""
+    for node in (node for source in trace().sources.values() for node in ast.walk(source.node)):
+        match node:
+            case ast.Assign([ast.Name(name) | ast.Attribute(attr=name)], ast.Constant(int(number))):
+                yield name, number
 
 
 def drawn_in_one_trip(body: Block, draws: set[Value]) -> set[Value]:
@@ -55,16 +66,27 @@ def drawn_in_one_trip(body: Block, draws: set[Value]) -> set[Value]:
 
 
 def loop_totals(body: Block, flow: Flow, draws: set[Value]) -> Iterator[Total]:
-    """Of each loop that draws, and may be over the paths: its trips are independent, and it takes a mean of them."""
+    """Of each loop that may be over the paths: its trips are independent, and it takes a mean of them."""
+    current = trace()
     drawn = flow.downstream(draws)
-    divisions = [each.operands for each in instructions(body) if each.op is ops.DIV]
-    for loop in (each for each in walk(body) if isinstance(each, Loop) and literal(each.count) in (None, 1)):
-        if any(each.result in draws for each in instructions(loop.body)) and (totals := _totals_of(loop, drawn)):
-            after = flow.downstream(totals)
-            counts = {loop.count, *totals, *filter(trace().origins.__contains__, flow.upstream([loop.count]))}
-            divisors = (_as_counted(divisor) for dividend, divisor in divisions if dividend in after)
+    loops = (each for each in walk(body) if isinstance(each, Loop) and literal(each.count) in (None, 1))
+    for loop in (each for each in loops if current.loop_keys.get(each) in current.loop_forms):  # not NumPy's own
+        if totals := _totals_of(loop, drawn):
+            # A count of some paths divides as well as that of all, which may be a constant by now.
+            counts = {*totals, *filter(current.origins.__contains__, flow.upstream([loop.count]))}
+            divisors = map(_as_counted, _divisors_of(body, flow.downstream(totals)))
             if any(each in counts or literal(each) == literal(loop.count) == 1 for each in divisors):
                 yield Total(totals, loop.site, count=loop.count)
+
+
+def _divisors_of(body: Block, values: set[Node]) -> Iterator[Value]:
+    """`n`, for each `value / n` or `value * (x / n)`."""
+    for instruction in instructions(body):
+        if instruction.op is ops.DIV and instruction.operands[0] in values:
+            yield instruction.operands[1]
+        elif instruction.op is ops.MUL and values.intersection(instruction.operands):
+            yield from (quotient[1] for each in instruction.operands if (quotient := match(each, ops.DIV)))
+            yield from (each for each in instruction.operands if literal(each) == 1)  # 1 / n, if n is compiled in
 
 
 def _totals_of(loop: Loop, drawn: set[Node]) -> tuple[Value, ...]:
@@ -94,11 +116,11 @@ def first_bend(body: Block, flow: Flow, needed: set[Node], totals: Sequence[Tota
     draws = {each.result for each in instructions(body) if each.op.varies and each.result}
     for total in totals:
         after = flow.downstream(total.results)
-        if any(other is not total and after.intersection(other.results) for other in totals):
+        if any(other.results != total.results and after.intersection(other.results) for other in totals):
             continue
         is_bent = partial(_bends, after, flow.downstream(draws & flow.upstream(total.results)))
         sites = [each.site for each in instructions(body) if each.result in needed and is_bent(each)]
-        if total.is_extreme and needed.intersection(total.results):
+        if total.is_bent and needed.intersection(total.results):
             sites = [total.site]
         if sites and _is_over_one_path(total, flow):
             yield sites[0]
@@ -122,6 +144,7 @@ def _bends(after: set[Node], dependent: set[Node], instruction: Instruction) -> 
 
 
 def _is_over_one_path(total: Total, flow: Flow) -> bool:
+    """Where the answer hangs on an input, another value of it gets another trace."""
     if total.count is None or literal(total.count):
         return may_count_paths()
     counts: Iterable[Value] = (each for each in flow.upstream([total.count]) if isinstance(each, Value))

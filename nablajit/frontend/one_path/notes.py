@@ -24,10 +24,11 @@ class Use(Enum):
     STATISTIC = auto()
     ARITHMETIC = auto()  # of an array that has such an axis
     TOTAL = auto()  # this and the next leave no such axis: see `final_means.py`
-    EXTREME = auto()
-    ROUNDING = auto()  # to some decimals, as for printing
+    BENT_TOTAL = auto()  # a minimum or a maximum, or a mean with weights or a count that draws may decide
+    TIDYING = auto()  # as for printing: rounding to some decimals, or replacing NaN
     DRAW = auto()  # from NumPy, SciPy or `random`
     LONE_DRAW = auto()  # the same, of an array with an axis of length 1
+    DOUBLE_DRAW = auto()  # the same, with one of length 2
 
 
 @dataclass(frozen=True)
@@ -116,26 +117,33 @@ def note_call(function: Any, arguments: Sequence[Any], keywords: Mapping[str, An
             _note(use, tuple(arguments[:2]), result)
     elif use is Use.SOLVE:
         _note(use, first, result)
-    elif name in ("round", "around") and (len(arguments) > 1 or keywords):
-        _note(Use.ROUNDING, first, result)
+    elif name == "nan_to_num" or (name in ("round", "around") and (len(arguments) > 1 or keywords)):
+        _note(Use.TIDYING, first, result)
     elif use or name in _TOTALS or name in _EXTREMES:
-        _note_statistic(name, first, result, *_lengths(name, arguments, keywords))
+        _note_statistic(name, arguments, keywords, result)
 
 
-def _note_statistic(name: str, source: Any, result: Any, along: list[int], others: list[int]) -> None:
+def _note_statistic(name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> None:
+    source = arguments[0]
+    along, others = _lengths(name, arguments, keywords)
     is_of_pair = 2 in along and 2 not in others and 1 not in along + others
     is_of_one = set(along) == {1}
     if name in _USES and (is_of_one or (is_of_pair and len(along) == 1)):
         _note(_USES[name], source, source if result is None else result, is_of_pair)
     if name in _TOTALS and (is_of_pair or (1 in along and 1 not in others)):
         _note(Use.TOTAL, source, result, is_of_pair)
+        if _USES.get(name) is Use.MEAN and isinstance(source, Array):
+            _note(Use.BENT_TOTAL, (*source.shape, keywords.get("weights")), result, is_of_pair)
     # The largest of some counts is rather the length of a loop.
     if name in _EXTREMES and is_of_one and 1 not in others and any(each.type is F64 for each in _values_in(result)):
-        _note(Use.EXTREME, source, result)
+        _note(Use.BENT_TOTAL, source, result)
 
 
 def note_draw(result: Any) -> None:
-    _note(Use.LONE_DRAW if 1 in _largest_shape(result) else Use.DRAW, None, result)
+    shape = _largest_shape(result)
+    for use, applies in (Use.DRAW, True), (Use.LONE_DRAW, 1 in shape), (Use.DOUBLE_DRAW, 2 in shape):
+        if applies:
+            _note(use, None, result)
 
 
 def note_arithmetic(name: str, a: Any, b: Any, result: Any = None) -> None:

@@ -41,19 +41,21 @@ _OF_A_PAIR = f"This statistic is of one antithetic pair. {_TOGETHER}"
 _BENT = (
     f"This is not linear in the pricer's own mean, which is of one path. {_TOGETHER}",
     "Take that mean with nabla.mean, or return it and work on the result. If it is over dates or assets, and not "
-    "over paths, draw with nabla.normal or nabla.uniform.",
+    "over paths, name their count n_steps or n_assets, or draw with nabla.normal.",
 )
 
 
 def warnings_for(body: Block, output: Buffer) -> list[str]:
     notes = trace().across_paths
-    is_simulation = any(note.use in (Use.DRAW, Use.LONE_DRAW) for note in notes)
+    is_simulation = any(note.use is Use.DRAW for note in notes)
     if not is_simulation and not any(note.use in _MESSAGES and not note.is_of_pair for note in notes):
         return []
     flow = Flow(body, control=True)
+    lone = flow.downstream(_results_of(notes, Use.LONE_DRAW))
+    lone = lone if lone and final_means.may_count_paths() else set()
     # An axis of length 2 is an antithetic pair only if it has been made from one of length 1.
-    lone = flow.downstream(_results_of(notes, Use.LONE_DRAW)) if final_means.may_count_paths() else set()
-    notes = [note for note in notes if not note.is_of_pair or lone.intersection(note.sources)]
+    twinned = lone - flow.downstream(_results_of(notes, Use.DOUBLE_DRAW))
+    notes = [note for note in notes if not note.is_of_pair or twinned.intersection(note.results)]
     # A sum that is put back, as when weights are scaled to add up to 1, does the same as a mean.
     sums = (note for note in notes if note.use is Use.TOTAL and lone.intersection(note.sources))
     notes += [replace(note, use=Use.MEAN) for note in sums if any(each.type is F64 for each in note.results)]
@@ -62,23 +64,23 @@ def warnings_for(body: Block, output: Buffer) -> list[str]:
     return found or list(_bent_means(body, output, notes) if is_simulation and not trace().undefined else ())
 
 
-def _results_of(notes: Sequence[Note], *uses: Use) -> set[Value]:
-    return {result for note in notes if note.use in uses for result in note.results}
+def _results_of(notes: Sequence[Note], use: Use) -> set[Value]:
+    return {result for note in notes if note.use is use for result in note.results}
 
 
 def _bent_means(body: Block, output: Buffer, notes: Sequence[Note]) -> Iterator[str]:
     flow = Flow(body, control=True)
-    roundings = {result: note.sources for note in notes if note.use is Use.ROUNDING for result in note.results}
-    flow.sources.update({result: list(sources) for result, sources in roundings.items() if result not in sources})
-    draws = _results_of(notes, Use.DRAW, Use.LONE_DRAW)
+    tidied = {result: note.sources for note in notes if note.use is Use.TIDYING for result in note.results}
+    flow.sources.update({result: list(sources) for result, sources in tidied.items() if result not in sources})
+    draws = _results_of(notes, Use.DRAW)
     lone = flow.downstream(_results_of(notes, Use.LONE_DRAW) | final_means.drawn_in_one_trip(body, draws))
     totals = [
-        final_means.Total(note.results, note.site, note.use is Use.EXTREME)
+        final_means.Total(note.results, note.site, note.use is Use.BENT_TOTAL)
         for note in notes
-        if note.use in (Use.TOTAL, Use.EXTREME) and lone.intersection(note.sources)
+        if note.use in (Use.TOTAL, Use.BENT_TOTAL) and lone.intersection(note.sources)
     ]
     totals += final_means.loop_totals(body, flow, draws)
-    for site in final_means.first_bend(body, flow, flow.upstream([output]) - roundings.keys(), totals):
+    for site in final_means.first_bend(body, flow, flow.upstream([output]) - tidied.keys(), totals):
         yield describe(_BENT[0], site, _BENT[1])
 
 
