@@ -63,7 +63,8 @@ def run_code_blocks(page, examples, tmp_path):
     if not script:
         return
     (tmp_path / "page.py").write_text("\n".join(script), encoding="utf-8")
-    printed = output_of([sys.executable, "-W", "error", "page.py"], tmp_path)
+    # The release's page on clusters leaves Dask its usual port, which another cluster may hold.
+    printed = output_of([sys.executable, "-W", "error", "-W", "ignore:Port 8787", "page.py"], tmp_path)
     assert printed
     for block, output in reversed(list(zip(shown, printed.split("\f")[1::2], strict=True))):
         if not reads_the_same(block[2], output):

@@ -42,7 +42,7 @@ def client():
         from distributed import Client, LocalCluster
     except ImportError:
         missing("Dask is not installed")
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": ":0", "silence_logs": 50}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
         yield client
 
