@@ -22,7 +22,7 @@ from ..runtime.engine.residuals import batches_to_keep
 from ..runtime.engine.run import run
 from ..runtime.launch import Arguments, Floats, Reporter, on_host
 from .arguments import Input, InputTree, greek_inputs, leaves, require_known_names
-from .derivatives import Numbers, PendingNumbers, is_judged_at_once
+from .derivatives import Numbers, PendingNumbers
 from .estimates import Estimates
 from .labels import label_warnings
 from .options import DEFAULT_PATHS, Options, device_of, population_of
@@ -86,6 +86,7 @@ class Call:
         self.parameters = parameters
         traced = self.specialisation.traced
         self.traced = traced.with_records(dict(parameters)) if traced.books else traced
+        self.is_certain = not traced.draws and not traced.uses_path_index
 
     @property
     def name(self) -> str:
@@ -197,10 +198,6 @@ class Call:
             raise TypeError(f"{self.name}() reads nabla.path_index(), so it must be given paths=...")
 
     @property
-    def is_certain(self) -> bool:
-        return not self.traced.draws and not self.traced.uses_path_index
-
-    @property
     def hosts(self) -> Hosts:
         from .hosts import Hosts  # most payoffs have none
 
@@ -252,7 +249,7 @@ class Call:
             request.kept_batches = self.kept_batches(request.paths, sources, gamma_inputs)
         found = self.value(compiled, request, sources, gamma_inputs)
         derivatives = found.derivatives
-        numbers: Numbers | PendingNumbers = PendingNumbers(derivatives, is_judged_at_once(request.paths))
+        numbers: Numbers | PendingNumbers = PendingNumbers(derivatives, found.is_judged)
         if not derivatives.is_worth_keeping:
             derivatives.kept_batches = self.kept_batches(request.paths, sources, gamma_inputs)
             numbers = numbers.settled()

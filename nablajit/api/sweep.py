@@ -20,7 +20,7 @@ from ..runtime.engine.sums import batch_sizes
 from ..runtime.launch import Floats, on_host
 from .arguments import InputTree, leaves
 from .call import Call
-from .derivatives import Numbers, is_judged_at_once
+from .derivatives import Numbers
 from .estimates import Estimates
 from .groups import Group, Sorter, in_row
 from .options import DEFAULT_PATHS
@@ -163,7 +163,7 @@ class _Sweeper:
             key: stackable(key, each) for key, each in residuals.known.items() if all(path in common for path in key)
         }
         self.residuals.put(rows, count, residuals)
-        doubts = {} if is_judged_at_once(found.derivatives.sums.paths) else found.derivatives.doubts()
+        doubts = {} if found.is_judged else found.derivatives.doubts()
         for kept_messages, messages in ((self.warnings, found.warnings), (self.doubts, doubts)):
             for message, affected in messages.items():
                 kept_messages.setdefault(message, []).extend(rows[affected].tolist())

@@ -42,6 +42,7 @@ class Valuation:
     seconds: float
     warnings: Warnings
     outcome: Outcome
+    is_judged: bool  # whether the warnings include those on the Greeks' errors
 
 
 def value_table(
@@ -63,7 +64,8 @@ def value_table(
     sums = outcome.sums
     errors = np.zeros_like(sums.values) if is_certain else sums.value_errors
     derivatives = Derivatives(sums, sources, is_certain, request.kept_batches)
-    found = Valuation(sums.values, errors, derivatives, outcome.seconds, outcome.warnings, outcome)
+    is_judged = is_judged_at_once(request.paths)
+    found = Valuation(sums.values, errors, derivatives, outcome.seconds, outcome.warnings, outcome, is_judged)
     for source in sources:
         if source.doubt:
             found.warnings[source.doubt] = list(range(request.table.rows))
@@ -73,7 +75,6 @@ def value_table(
     for path in traced.perhaps_given:
         if any(may_act_through(each, path) for each in sources):
             found.warnings[_PERHAPS_GIVEN.format(dotted(path))] = list(range(request.table.rows))
-    is_judged = is_judged_at_once(request.paths)
     if examination and (examination.is_routine or not errors.item(0) or is_judged):
         found.warnings |= examination.warnings(request, outcome, partial(parameter_names, traced))
     if gammas:

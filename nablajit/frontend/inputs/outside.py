@@ -25,13 +25,8 @@ from .classes import fields_of, has_field, is_ordinary, is_record_class
 from .columns import ItemRead
 from .opaque import Opaque
 from .parameters import wrap_array, wrap_flag, wrap_number
-from .reads import Read, guard_identity, guard_value
+from .reads import Read, guard_identity, guard_value, read_global
 from .structure import field_names, integer_names, is_array, is_fixed, is_number, overridden_name
-
-
-def _global(function: Any, name: str) -> Any:
-    scope = function.__globals__
-    return scope[name] if name in scope else function.__builtins__[name]
 
 
 def _captured(function: Any, position: int) -> Any:
@@ -46,7 +41,7 @@ def read_name(frame: Frame, name: str) -> Any:
     """A name that no frame of the trace owns: from the function's closure, its globals or the builtins."""
     free = frame.owner.target.__code__.co_freevars
     try:
-        step, key = (_captured, free.index(name)) if name in free else (_global, name)
+        step, key = (_captured, free.index(name)) if name in free else (read_global, name)
         read = trace().reads.step(frame.owner, step, key, name)
     except (KeyError, ValueError):
         refuse(f"The name `{name}` is not defined")
@@ -179,7 +174,7 @@ def _wrap_code(read: Read) -> Any:
     target = read.target
     kind = type(read.target)
     if intrinsic := registry.find(target):
-        read.guards.append(lambda found: found is target or (isinstance(found, MethodType) and found == target))
+        (guard_value if isinstance(target, MethodType) else guard_identity)(read)  # each read binds a method anew
         return intrinsic
     if isinstance(target, FunctionType) and (target.__module__ or "").partition(".")[0] in evaluation.LIBRARIES:
         return evaluation.wrap_unknown(read)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from operator import getitem, is_
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .structure import is_number
@@ -43,8 +45,7 @@ class Read:
 
 
 def guard_identity(read: Read) -> None:
-    target = read.target
-    read.guards.append(lambda found: found is target)
+    read.guards.append(partial(is_, read.target))
 
 
 def guard_value(read: Read) -> None:
@@ -63,6 +64,20 @@ def as_float(number: Any, _: None) -> float:
     if type(number) is int or is_number(number):
         return float(number)
     raise TypeError
+
+
+def read_global(function: Any, name: str) -> Any:
+    scope = function.__globals__
+    return scope[name] if name in scope else function.__builtins__[name]
+
+
+# The commonest steps, with no call: see `Reads.as_function`.
+_STEP_CODE: dict[object, str] = {
+    getitem: "{source}[{name}]",
+    read_global: "{source}.__globals__[{name}] if {name} in {source}.__globals__ else {step}({source}, {name})",
+    as_float: "{source} if type({source}) is float else "
+    "float({source}) if type({source}) is int else {step}({source}, None)",
+}
 
 
 def _joined(found: tuple[Any, ...], _: None) -> tuple[Any, ...]:
@@ -128,9 +143,8 @@ class Reads:
         lines = ["def repeat(found0, found1):"]
         for index, (parent, step, name, guards) in enumerate(self.steps, 2):
             source = f"found{parent}" if isinstance(parent, int) else f"({''.join(f'found{k},' for k in parent)})"
-            call = f"{bound(step)}({source}, {bound(name)})"
-            shortcut = f"{source} if type({source}) is float else " * (step is as_float)  # the commonest step of all
-            lines.append(f"  found{index} = {shortcut}{call}")
+            code = _STEP_CODE.get(step, "{step}({source}, {name})")
+            lines.append(f"  found{index} = " + code.format(step=bound(step), source=source, name=bound(name)))
             lines += [f"  if not {bound(guard)}(found{index}): return None" for guard in guards]
         entries = (f"{bound(name)}: found{index}" for name, index in self.parameters.items())
         exec("\n".join([*lines, f"  return {{{', '.join(entries)}}}"]), scope)
