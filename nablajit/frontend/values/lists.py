@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from ...ir import ops
 from ...ir.nodes import BOOL, F64, Value
 from .. import iteration
 from ..trace import Restart, keep_rows_apart, refuse, require, restart_with, trace
@@ -233,11 +234,13 @@ def append(thing: Any, item: Any) -> None:
         replace_items(thing, (*items_of(thing), _outside_regions(item, thing.cell.born)))
         return
     current.appends.append((thing.cell.key, int(trips)))
-    position = current.state[thing.cell]
+    position = place = current.state[thing.cell]
     if isinstance(position, Value):
         problem = f"a list has outgrown its room: in an open-ended loop, {OPEN_ENDED_APPENDS} items for each append"
-        require(position < _capacity(thing), OverflowError, problem)
-    _put(thing, position, item)
+        fits = ops.WITHIN(position, _capacity(thing))
+        require(fits, OverflowError, problem)
+        place = ops.SELECT(fits, position, 0)  # a step table is filled without the checks
+    _put(thing, place, item)
     current.state[thing.cell] = plus(position, 1)
 
 
