@@ -82,6 +82,30 @@ class _Divergence(Flow):
         super()._add_instruction(instruction, () if instruction.op is ops.REMEMBER else guard)
 
 
+class ScopedFlow(Flow):
+    """With control, but a local array does not depend on the decisions that lead to its allocation.
+
+    So, as for a number, this says what it holds if a path gets there.
+    """
+
+    def __init__(self, block: Block) -> None:
+        self.around: tuple[Node, ...] = ()  # the branches and loops, from the outermost
+        self.depths: dict[Value, int] = {}  # of each allocation
+        super().__init__(block, control=True)
+
+    def _add_block(self, block: Block, guard: tuple[Node, ...]) -> None:
+        outer = self.around
+        self.around = (*outer, *guard)
+        super()._add_block(block, ())
+        self.around = outer
+
+    def _add_instruction(self, instruction: Instruction, guard: tuple[Node, ...]) -> None:
+        if instruction.op is ops.ALLOCATE and instruction.result:
+            self.depths[instruction.result] = len(self.around)
+        depth = self.depths.get(instruction.buffer, 0) if instruction.op in ops.WRITES else 0
+        super()._add_instruction(instruction, self.around[depth:])
+
+
 def _reach(start: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:
     reached = set(start)
     pending = list(reached)
@@ -93,7 +117,7 @@ def _reach(start: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:
     return reached
 
 
-def _path_sources(function: Function, alike: Op | None = None) -> list[Value]:
+def path_sources(function: Function, alike: Op | None = None) -> list[Value]:
     sources = [each.result for each in instructions(function.body) if each.op.varies and each.op is not alike]
     states = [each for each in function.buffers(Space.OWN) if each.role is Role.LANE_STATE]
     return [*filter(None, sources), *function.buffers(Space.SUM), *states]
@@ -102,9 +126,9 @@ def _path_sources(function: Function, alike: Op | None = None) -> list[Value]:
 def varying(function: Function, alike: Op | None = None) -> set[Node]:
     """The values and buffers that can differ between paths that reach them together, and the regions
     that such paths may not all enter. Such paths are known to agree on `alike`."""
-    return _Divergence(function.body, control=True).downstream(_path_sources(function, alike))
+    return _Divergence(function.body, control=True).downstream(path_sources(function, alike))
 
 
 def random_values(function: Function) -> set[Node]:
     """The values computed from a draw or the path's number, as opposed to merely chosen by one."""
-    return Flow(function.body, control=False).downstream(_path_sources(function))
+    return Flow(function.body, control=False).downstream(path_sources(function))

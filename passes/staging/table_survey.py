@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from ...ir import ops
-from ...ir.dataflow import Flow, Node, varying
+from ...ir.dataflow import Node, ScopedFlow, path_sources
 from ...ir.intervals import Intervals
 from ...ir.nodes import (
     INT,
@@ -57,8 +57,8 @@ class TableSurvey:
         self.summed = summed
         self.outputs = outputs
         self.results = function.buffers(Space.OUTPUT, Space.SUM, Space.OWN)
-        self.flow = Flow(function.body, control=True)
-        self.changing = varying(function)
+        self.flow = ScopedFlow(function.body)
+        self.changing = self.flow.downstream(path_sources(function))
         self.ranges = Intervals()
         self.early = set(walk(invariant_statements(function.body, (), per_path=True, move_loads=True)))
         self.around: dict[Statement, tuple[Statement, ...]] = {}
