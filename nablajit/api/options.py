@@ -149,9 +149,10 @@ def population_of(options: Options, paths: int) -> int:
 
 def device_of(options: Options, residents: Mapping[str, str]) -> tuple[str, int]:
     """The target's name, and the number of its device. `residents` gives the device of each input that has one."""
-    text = options["target"] or next(iter(residents.values()), None) or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
+    home = next(iter(residents.values())) if residents else None
+    text = options["target"] or home or os.environ.get("NABLAJIT_TARGET") or "cpu-jit"
     if text == "auto":
-        text = next(iter(residents.values()), None) or best_device(options["precision"] == "fp64")
+        text = home or best_device(options["precision"] == "fp64")
     name, number = split_id(text)
     for label, location in residents.items():
         if location != f"{name}:{number}":

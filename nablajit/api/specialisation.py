@@ -69,13 +69,14 @@ class Specialisation:
         greeks = False if sampling else options["greeks"]
         differentiation = greeks and (greeks, options["mode"], options["pathwise"])
         key = (name, device, options["precision"], options["strict"], options["sampler"], differentiation, sampling)
-        if key not in self.choices:
+        choice = self.choices.get(key)
+        if choice is None:
             recipe = self.recipe(options, greeks, sampling)
             target = find_target(name)
             program = choose_program(self.blueprint, recipe, target, device, options["pathwise"], options["sampler"])
             examination = Examination(program) if recipe.inputs and not options["pathwise"] else None
-            self.choices[key] = Compiled(program, f"{name}:{device}", examination)
-        return self.choices[key]
+            choice = self.choices[key] = Compiled(program, f"{name}:{device}", examination)
+        return choice
 
     def recipe(self, options: Options, greeks: bool | tuple[str, ...], sampling: bool) -> Recipe:
         traced = self.traced

@@ -36,10 +36,12 @@ class Program:
         return profile_for(self.recipe, self.target, self.device)
 
     def build(self, guards_zeros: bool = False, checkpoints: int = 0, without_tables: bool = False) -> Build:
-        checkpoints = max(checkpoints, self.recipe.checkpoints)
+        if checkpoints < self.recipe.checkpoints:
+            checkpoints = self.recipe.checkpoints
         without_tables |= self.recipe.without_tables
         key = guards_zeros, checkpoints, without_tables, self.negative_indexes
-        if key not in self.builds:
+        build = self.builds.get(key)
+        if build is None:
             recipe = replace(
                 self.recipe,
                 guards_zeros=guards_zeros,
@@ -47,8 +49,8 @@ class Program:
                 without_tables=without_tables,
                 negative_indexes=self.negative_indexes,
             )
-            self.builds[key] = Build(self.blueprint, recipe, self.target, self.device)
-        return self.builds[key]
+            build = self.builds[key] = Build(self.blueprint, recipe, self.target, self.device)
+        return build
 
     def with_feature(self, old: Rewrite, new: Rewrite) -> Program:
         if new == old:
