@@ -20,6 +20,7 @@ from .. import cache
 from .version import compiler_version, is_as_imported
 
 Json = Any  # which may hold sites and faults too
+_MISSING = object()
 
 
 class Blueprint:
@@ -53,9 +54,9 @@ class Blueprint:
 
     def keep(self, key: Hashable, make: Callable[..., Kept], *arguments: object) -> Kept:
         """What `make` returned when this key was first asked for."""
-        if key not in self.kept:
-            self.kept.setdefault(key, make(*arguments))
-        found: Kept = self.kept[key]
+        found: Kept = self.kept.get(key, _MISSING)
+        if found is _MISSING:
+            found = self.kept.setdefault(key, make(*arguments))
         return found
 
     @compiling()

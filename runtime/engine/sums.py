@@ -29,8 +29,14 @@ with np.errstate(all="ignore"):
 
 def _means(batches: Floats, paths: int) -> Floats:
     means: Floats = np.add.reduce(batches, 2)
-    means /= float(paths)
+    means /= _as_array(paths)
     return means
+
+
+@lru_cache(maxsize=16)
+def _as_array(count: int) -> Floats:
+    """NumPy divides by this twice as fast as by a Python number, which a small call feels."""
+    return np.array(float(count))
 
 
 def _pieces(start: int, stop: int) -> list[slice]:
