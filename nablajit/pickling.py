@@ -24,11 +24,12 @@ from .api.options import DEFAULTS
 from .api.residuals import Residuals
 from .api.result import Result, Results, results_of
 from .errors import NablaError
+from .frontend.inputs.columns import Each
 from .frontend.inputs.source import add_source
 from .frontend.outputs import Leaf, Several
 from .payoff import Payoff
 
-_FORMAT = 2  # results gained their residuals, `draws`, `row_labels` and `left_out`
+_FORMAT = 2  # results gained their residuals, `draws`, `dependencies`, `row_labels` and `left_out`
 
 
 def _reduce_inner_payoff(thing: object) -> tuple[Any, ...] | None:
@@ -92,6 +93,8 @@ def reduce_result(result: Result | Results) -> tuple[Any, ...]:
     known = estimates.derivatives.settled()
     state = {name: getattr(estimates, name) for name in _FACTS} | {"numbers": known.numbers, "doubts": known.doubts}
     state["residuals"] = known.residuals and vars(known.residuals)
+    # Each record of a list has a path of its own too.
+    state["dependencies"] = [path for path in estimates.undifferentiated if Each not in map(type, path)]
     trees = {
         "inputs": _flat(Container(dict, estimates.inputs)),
         "twice": _flat(Container(dict, estimates.gamma_inputs)),
@@ -118,7 +121,7 @@ _FACTS = (
 def load_result(*parts: Any) -> Any:
     state = _loads(*parts)
     inputs, gamma_inputs = (_built(state[name], Container, Input).parts for name in ("inputs", "twice"))
-    facts = {name: state[name] for name in _FACTS if name in state}
+    facts = {name: state[name] for name in (*_FACTS, "dependencies") if name in state}
     residuals = Residuals(**state["residuals"]) if state.get("residuals") else None
     numbers = Numbers(state["numbers"], state["doubts"], residuals)
     estimates = Estimates(**facts, inputs=inputs, gamma_inputs=gamma_inputs, derivatives=numbers)

@@ -243,6 +243,50 @@ def test_what_cannot_be_trusted_warns():
         assert not (call(100, 100, gammas=["spot"]) + result).gammas
 
 
+INCOMPLETE = "Greeks by {} are incomplete"
+
+
+@pytest.mark.parametrize(
+    "partial",
+    [
+        lambda: call(100, 90, greeks=["spot", "strike"]),
+        lambda: 2 * call(100, 90, greeks=["spot", "strike"]) + 1,
+        lambda: call.sweep({"strike": [90.0, 95.0]}, 100, greeks=["spot", "strike"]).sum(),
+        lambda: nabla.apply(math.log, call(100, 90, greeks=["spot", "strike"])),
+        lambda: pickle.loads(pickle.dumps(call(100, 90, greeks=["spot", "strike"]))),
+        lambda: nabla.jit(lambda vol: sum(nabla.uniform() for _ in range(vol)))(2, paths=100),
+    ],
+)
+def test_a_greek_that_one_result_lacks_counts_as_zero_and_warns(partial):
+    whole, lacking = call(100, 100), partial()
+    with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
+        total = whole + lacking
+    assert (total + whole).greeks["vol"] == 2 * whole.greeks["vol"]
+    with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
+        nabla.apply(lambda a, b: a + b, lacking, whole)
+
+
+def test_greeks_that_no_result_has_or_depends_on_do_not_warn():
+    deltas = [call(100, strike, greeks=["spot"]) for strike in (90, 110)]
+    assert sum(deltas).greeks == pytest.approx({"spot": sum(each.greeks["spot"] for each in deltas)})
+    unread = nabla.jit(lambda spot, vol: spot)(100, 0.2, greeks=["spot"])
+    assert (call(100, 100) - unread).greeks["vol"] == call(100, 100).greeks["vol"]
+
+
+def test_incomplete_greeks_are_found_in_records_and_behind_host_functions():
+    discount = nabla.host(lambda rate: math.exp(-rate))
+
+    @nabla.jit
+    def book(trades, rate):
+        return discount(rate) * sum(trade["size"] for trade in trades)
+
+    inputs = [{"size": 1.0 + number} for number in range(20)], 0.03
+    for greeks, names in (["trades"], "rate"), (["rate"], r"trades\.0\.size, .* and 12 more"):
+        lacking = pickle.loads(pickle.dumps(book(*inputs, greeks=greeks)))
+        with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format(names)):
+            book(*inputs) + lacking
+
+
 @pytest.mark.parametrize(
     ("calculation", "kind", "words"),
     [

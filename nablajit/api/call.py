@@ -267,6 +267,7 @@ class Call:
             gamma_inputs,
             numbers,
             ((request.seed, request.first_path, request.first_path + request.paths, request.population or 0),),
+            self.traced.inputs,
         )
 
     def kept_batches(self, paths: int, sources: list[Input], gamma_inputs: InputTree) -> int:

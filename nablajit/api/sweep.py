@@ -114,6 +114,7 @@ class _Sweeper:
             self.gamma_inputs,
             Numbers(self.numbers, _with_rows(self.doubts), self.residuals),
             ((request.seed, request.first_path, end, request.population or 0),),
+            {path for group in self.groups for path in group.calls[0].traced.inputs},
             self.scenarios.labels,
             self.scenarios.row_labels,
         )

@@ -27,6 +27,7 @@ from .noisy import Noisy
 Figures: TypeAlias = dict[Key, Noisy]
 
 _FACTS = ("paths", "seed", "device", "precision")
+_NAMED_INPUTS = 8
 
 
 class Operand(NamedTuple):
@@ -63,6 +64,9 @@ class Footing:
         self.gamma_inputs = gamma_inputs if any(gamma_inputs.values()) else {}
         self.sources = {each.path: each for each in leaves(self.inputs)}
         self.moved = {each.path: each for each in leaves(self.gamma_inputs)}
+        undifferentiated = {path for each in results for path in each.undifferentiated}
+        _warn_of_partial_greeks([path for path in self.sources if path in undifferentiated])
+        self.undifferentiated = undifferentiated - self.sources.keys()
         sweeps = [each for each in results if each.scenarios is not None]
         if len(counts := {each.rows for each in sweeps}) > 1:
             raise ValueError(f"Sweeps of {' and '.join(str(rows) for (rows,) in counts)} rows cannot be combined")
@@ -156,11 +160,22 @@ class Footing:
             gamma_inputs=self.gamma_inputs,
             derivatives=derivatives,
             draws=self.draws,
+            dependencies=self.undifferentiated,
             scenarios=scenarios,
             row_labels=row_labels,
             left_out=self.left_out,
         )
         return Operand(estimates, outputs)
+
+
+def _warn_of_partial_greeks(paths: Sequence[Path]) -> None:
+    if paths:
+        more = f" and {len(paths) - _NAMED_INPUTS:,} more" * (len(paths) > _NAMED_INPUTS)
+        warn(
+            f"The Greeks by {', '.join(map(dotted, paths[:_NAMED_INPUTS]))}{more} are incomplete: one of these results "
+            "depends on such an input, but has no Greek for it, which counts as 0.\n"
+            "  Give every call the same greeks=. To hold a result fixed, use its .value."
+        )
 
 
 def _require_same_batches(draws: Sequence[Sequence[Draws]]) -> None:
