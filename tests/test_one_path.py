@@ -18,6 +18,16 @@ for _ in range(count):
   if price > 1:
     hits += 1
 """
+WHILE = "total = done = 0\nwhile done < count:\n  total += math.exp(np.random.normal())\n  done += 1\n"
+PROFILE = """profile = np.zeros(3)
+for _ in range(count):
+  price = spot
+  for date in range(3):
+    price *= math.exp(np.random.normal())
+    profile[date] += max(price - 1, 0)
+"""
+VECTOR = "total = np.zeros(3)\nfor _ in range(count):\n  total = total + np.exp(np.random.randn(3))\n"
+HISTOGRAM = "bins = np.zeros(4)\nfor _ in range(count):\n  bins[int(4 * np.random.rand())] += 1\n"
 NOT_LINEAR = (
     "return np.sqrt(np.mean(z**2))",
     "return np.mean(s[2] < 1) / np.mean(s[1])",
@@ -36,6 +46,11 @@ NOT_LINEAR = (
     "total = 0\nfor each in s[2]:\n  total += each\nreturn math.log(1 / count * total)",
     LOOP + "return math.log(total / count)",
     LOOP + "return total / max(hits, 1)",
+    WHILE + "return math.log(total / count)",
+    PROFILE + "profile /= count\nreturn profile.max()",
+    VECTOR + "return np.sqrt(total / count)",
+    HISTOGRAM + "return np.searchsorted(np.cumsum(bins / count), 0.9)",
+    "total = 0\nfor _ in range(count + 4):\n  total += np.exp(np.random.randn(count).mean())\nreturn total / count",
 )
 ACROSS_PATHS = {
     "c = np.polyfit(s[1], pays[2], 2)\nreturn np.where(pays[1] > np.polyval(c, s[1]), pays[1], pays[2])": "regression",
@@ -68,6 +83,13 @@ ALONG_PATHS = (
     PAIR + "return np.nan_to_num(np.average(np.exp(pair), weights=[spot, 1]))",
     "return sum(max(row.mean(), row.std()) for row in np.random.randn(count, 2)) / count",
     LOOP + "return total / count, round(hits / count, 2)",
+    WHILE + "return total / count",
+    PROFILE + "profile /= count\nreturn profile, np.trapezoid(profile)",
+    VECTOR + "return total @ np.arange(3) / count",
+    HISTOGRAM + "return bins / count",
+    "x = np.zeros(count)\nfor i in range(count):\n  x[i] += np.random.normal()\nreturn np.sum(np.exp(x) / count)",
+    "x = np.ones(2)\nfor _ in range(count):\n  x *= np.exp(np.random.randn(2))\nreturn np.max(x / count)",
+    "t = x = 0\nwhile t < count:\n  x += np.random.normal()\n  t += np.random.exponential()\nreturn max(x / count, 0)",
     "x = 0\nfor _ in range(count):\n  x += np.random.normal() / math.sqrt(count)\nreturn math.exp(x)",
     "x = total = 0\nfor _ in range(count):\n  x += np.random.normal()\n  total += x\nreturn max(total / count, 0)",
 )
@@ -113,12 +135,20 @@ def test_an_average_over_one_date_does_not_warn(draws, inputs):
     [
         "def payoff():\n  n_sims = 1\n  return np.exp(np.random.randn(n_sims).mean())",
         "N = 1\ndef payoff(): return np.exp(np.random.randn(N).mean())",
+        "N = 1\ndef payoff():\n  x = k = 0\n  while k < N:\n    x += np.random.rand()\n    k += 1\n  return (x / N)**2",
         "def payoff(n_paths=2, n_steps=1): return np.exp(np.random.randn(n_paths // 2, n_steps).mean())",
     ],
 )
 def test_a_count_of_paths_is_known_by_its_name(source):
     with pytest.raises(nabla.NablaWarning, match="not linear"):
         nabla.jit(source)()
+
+
+def test_terms_that_are_weighed_as_they_are_added_make_a_mean():
+    source = "def payoff(n):\n  weight, mean = 1 / n, 0\n  for _ in range(n):\n    mean += weight * np.random.rand()\n"
+    assert_matches_python(nabla.jit(source + "  return 2 * mean"), {"n": 1}, paths=2, modes=(), target="cpu")
+    with pytest.raises(nabla.NablaWarning, match="not linear"):
+        nabla.jit(source + "  return math.log(mean)")(1)
 
 
 def test_moments_that_are_matched_over_all_the_steps_of_a_pair():

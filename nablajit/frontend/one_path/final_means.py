@@ -16,7 +16,6 @@ from functools import partial
 from ...ir import ops
 from ...ir.dataflow import Flow, Node
 from ...ir.nodes import F64, Block, Instruction, Loop, Value, instructions, literal, walk
-from ...ir.op import match
 from ...ir.site import Site
 from ..inputs.structure import is_number
 from ..trace import trace
@@ -27,7 +26,7 @@ _PATHS = re.compile("path|sim|trial|scen|sample|iterations|runs|^([nm]|(?-i:I))$
 _NOT_PATHS = re.compile(
     "step|date|fixing|obs|period|day|week|month|year|matur|tenor|horizon|^t$|asset|stock|underl|name|factor|dim", re.I
 )
-_ADDING = (ops.ADD, ops.SUB, ops.NEG)
+ADDING = (ops.ADD, ops.SUB, ops.NEG)
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class Total:
     results: tuple[Value, ...]
     site: Site | None
     is_bent: bool = False  # in itself, as a maximum is
-    count: Value | None = None  # of its loop's trips, if the payoff's own code adds it up
+    loop: Loop | None = None  # if the payoff's own code adds it up
+    count: Value | None = None  # of that loop's trips, unless it is a `while` whose limit is compiled in
 
 
 def may_count_paths(*counts: Value) -> bool:
@@ -65,64 +65,20 @@ def drawn_in_one_trip(body: Block, draws: set[Value]) -> set[Value]:
     return {each.result for loop in loops for each in instructions(loop.body) if each.result in draws and each.result}
 
 
-def loop_totals(body: Block, flow: Flow, draws: set[Value]) -> Iterator[Total]:
-    """Of each loop that may be over the paths: its trips are independent, and it takes a mean of them."""
-    current = trace()
-    drawn = flow.downstream(draws)
-    loops = (each for each in walk(body) if isinstance(each, Loop) and literal(each.count) in (None, 1))
-    for loop in (each for each in loops if current.loop_keys.get(each) in current.loop_forms):  # not NumPy's own
-        if totals := _totals_of(loop, drawn):
-            # A count of some paths divides as well as that of all, which may be a constant by now.
-            counts = {*totals, *filter(current.origins.__contains__, flow.upstream([loop.count]))}
-            divisors = map(_as_counted, _divisors_of(body, flow.downstream(totals)))
-            if any(each in counts or literal(each) == literal(loop.count) == 1 for each in divisors):
-                yield Total(totals, loop.site, count=loop.count)
-
-
-def _divisors_of(body: Block, values: set[Node]) -> Iterator[Value]:
-    """`n`, for each `value / n` or `value * (x / n)`."""
-    for instruction in instructions(body):
-        if instruction.op is ops.DIV and instruction.operands[0] in values:
-            yield instruction.operands[1]
-        elif instruction.op is ops.MUL and values.intersection(instruction.operands):
-            yield from (quotient[1] for each in instruction.operands if (quotient := match(each, ops.DIV)))
-            yield from (each for each in instruction.operands if literal(each) == 1)  # 1 / n, if n is compiled in
-
-
-def _totals_of(loop: Loop, drawn: set[Node]) -> tuple[Value, ...]:
-    """The random numbers to which each trip only adds. There are none if one trip reads what another has drawn."""
-    inside = Flow(loop.body, control=False)
-    random = [each for each in loop.carried if each.result in drawn]
-    totals = []
-    for carried in random:
-        reached = inside.downstream([carried.parameter])
-        made = (each.definition for each in reached if isinstance(each, Value))
-        is_read = any(isinstance(each, Instruction) and each.op not in (*_ADDING, ops.ADD_FITS) for each in made)
-        if is_read or any(other.next in reached for other in random if other is not carried):
-            return ()
-        if carried.next in reached:
-            totals.append(carried.result)
-    return tuple(totals)
-
-
-def _as_counted(divisor: Value) -> Value:
-    """A count, before it is made real or kept from 0."""
-    operands = match(divisor, ops.CONVERT) or match(divisor, ops.MAX)
-    return _as_counted(next(filter(lambda each: literal(each) is None, operands), operands[0])) if operands else divisor
-
-
 def first_bend(body: Block, flow: Flow, needed: set[Node], totals: Sequence[Total]) -> Iterator[Site | None]:
-    """The first of the `needed` values that is not linear in a total, of those totals that no other follows."""
+    """The first of the `needed` values that is not linear in the last total that may be over one path."""
     draws = {each.result for each in instructions(body) if each.op.varies and each.result}
     for total in totals:
         after = flow.downstream(total.results)
-        if any(other.results != total.results and after.intersection(other.results) for other in totals):
+        later = [other for other in totals if other.results != total.results and after.intersection(other.results)]
+        if any(other.loop is None for other in later):
             continue
         is_bent = partial(_bends, after, flow.downstream(draws & flow.upstream(total.results)))
-        sites = [each.site for each in instructions(body) if each.result in needed and is_bent(each)]
+        judged = needed.difference(each.result for each in instructions(total.loop.body)) if total.loop else needed
+        sites = [each.site for each in instructions(body) if each.result in judged and is_bent(each)]
         if total.is_bent and needed.intersection(total.results):
             sites = [total.site]
-        if sites and _is_over_one_path(total, flow):
+        if sites and _is_over_one_path(total, flow) and not any(_is_over_one_path(other, flow) for other in later):
             yield sites[0]
             return
 
@@ -131,7 +87,7 @@ def _bends(after: set[Node], dependent: set[Node], instruction: Instruction) -> 
     """`after` has what is made from a total, and `dependent` what is made from the same draws."""
     op, operands = instruction.op, instruction.operands
     positions = [position for position, each in enumerate(operands) if each in after]
-    if not positions or op in _ADDING:
+    if not positions or op in ADDING:
         return False
     if op is ops.MUL:
         return all(each in dependent for each in operands)

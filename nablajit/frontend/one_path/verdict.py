@@ -14,6 +14,7 @@ from ...ir.nodes import F64, Block, Buffer, Value, instructions
 from ...ir.site import describe
 from ..trace import trace
 from . import final_means
+from .loop_totals import loop_totals
 from .notes import Note, Use
 
 _TOGETHER = (
@@ -79,7 +80,7 @@ def _bent_means(body: Block, output: Buffer, notes: Sequence[Note]) -> Iterator[
         for note in notes
         if note.use in (Use.TOTAL, Use.BENT_TOTAL) and lone.intersection(note.sources)
     ]
-    totals += final_means.loop_totals(body, flow, draws)
+    totals += loop_totals(body, flow, draws)
     for site in final_means.first_bend(body, flow, flow.upstream([output]) - tidied.keys(), totals):
         yield describe(_BENT[0], site, _BENT[1])
 
