@@ -150,11 +150,11 @@ def _needs_constants(*_: Any, **__: Any) -> Any:
 
 
 @sequences.serves(np.arange)
-def _arange(start: Any, stop: Any, step: Any = 1) -> Any:
+def _arange(start: Any, stop: Any, step: Any = None) -> Any:
     ends = [sequences.dates_in(start), sequences.dates_in(stop)]
-    kind = operations.kind_of_outcome(
-        operations.outcome(lambda a, b, by: np.append(np.arange(a, b, by), a), *ends, step)
-    )
+    given = ends if step is None else [*ends, step]  # NumPy warns of a step of 1 that has no unit
+    step = 1 if step is None else step
+    kind = operations.kind_of_outcome(operations.outcome(lambda a, *rest: np.append(np.arange(a, *rest), a), *given))
     if kind.unit != "D" or any(isinstance(x, values.Dated) and x.kind.unit != "D" for x in (*ends, step)):
         refuse("In a payoff, np.arange takes dates and steps in days only", 'Convert them: .astype("datetime64[D]").')
     days = make_range(ends[0].days, ends[1].days, step.days if isinstance(step, values.Dated) else step)
