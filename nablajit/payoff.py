@@ -109,6 +109,7 @@ class Payoff:
         call = Call(self._specialiser, first, options)
         if scenarios.drop_unused_labels(call.traced):
             call = Call(self._specialiser, scenarios.arguments(base, 0), options, runs=call.runs)
+            call.labelled_arguments = first
         call.rows = scenarios.count
         with call:
             return results_of(sweep(call, base, scenarios, bool(independent)), call.traced.outputs)

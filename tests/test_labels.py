@@ -180,7 +180,9 @@ def test_a_part_that_pandas_would_treat_otherwise(text, words):
         assert payoff(*given).value == pytest.approx(payoff.replay(*given))
 
 
-@pytest.mark.parametrize("text", ["(a * b).sum()", "a @ b", "a.dot(b)", "np.minimum(b, a).sum()"])
+@pytest.mark.parametrize(
+    "text", ["(a * b).sum()", "a @ b", "a.dot(b)", "np.minimum(b, a).sum()", "np.exp(-a) @ (2 * b.cumsum())"]
+)
 def test_labels_that_overlap_in_part_warn_where_they_are_paired(text):
     a, b = pd.Series({"A": 1.0, "B": 2, "C": 3}), pd.Series({"B": 10.0, "C": 100, "D": 1000})
     for first in (a, a), (a.to_numpy(), b.to_numpy()):
@@ -188,6 +190,9 @@ def test_labels_that_overlap_in_part_warn_where_they_are_paired(text):
         payoff(*first)
         with pytest.warns(nabla.NablaWarning, match="share only some of their labels"):
             payoff(a, b)
+        for column in [b, b], pd.DataFrame([b, b]):
+            with pytest.warns(nabla.NablaWarning, match="share only some of their labels"):
+                payoff.sweep({"b": column}, a)
         assert payoff(a, b.set_axis([*"XYZ"])).value == payoff(a, b.to_numpy()).value
     assert nabla.jit(lambda a, b: a.sum() * b["D"] + b.iloc[0], target="cpu")(a, b).value == 6010
 

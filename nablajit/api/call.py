@@ -51,6 +51,9 @@ class Call:
 
     progress: Reporter | None = None
     rows = 1  # of the sweep that it heads
+    labelled_arguments: Mapping[str, Any] | None = (
+        None  # its own, before that sweep dropped unneeded labels
+    )
 
     def __init__(
         self,
@@ -104,7 +107,7 @@ class Call:
         if self.traced.pools and self.options["population"] is None and self.reads_scenarios:
             warn(_STRETCHES)
         has_arrays = self.traced.arrays or self.traced.reads.label_uses
-        for message in label_warnings(self.traced, self.arguments) if has_arrays else ():
+        for message in label_warnings(self.traced, self.labelled_arguments or self.arguments) if has_arrays else ():
             warn(message)
         wanted = self.options["progress"]
         if wanted is True or (wanted and self.rows * (self.options["paths"] or DEFAULT_PATHS) >= _FEWEST_WATCHED_PATHS):

@@ -22,7 +22,7 @@ from .dates import members as date_members
 from .dates import reading as date_reading
 from .labels import constants, contents, lookup, members, texts
 from .labels import reading as label_reading
-from .labels.axes import OF_AN_INDEX, axes_of, labelled, labelled_like, note_use
+from .labels.axes import OF_AN_INDEX, axes_of, labelled, note_use
 from .labels.pairing import check_product, paired
 from .labels.tables import all_axes
 
@@ -193,7 +193,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
 def unary(name: str, thing: Any) -> Any:
     if constants.is_constant(thing):
         return constants.by_element(partial(unary, name), thing)
-    return labelled_like(operators.unary(name, thing), thing)
+    return paired(operators.unary(name, thing), thing)
 
 
 def call(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -263,4 +263,4 @@ def _call_method(method: Intrinsic, arguments: tuple[Any, ...], keywords: Mappin
     if method.name == "dot" and others:
         check_product(owner, others[0])
     result = calls.call(method, arguments, keywords)
-    return labelled_like(result, *arguments) if method.name in _METHODS_KEEPING_LABELS else result
+    return paired(result, *arguments) if method.name in _METHODS_KEEPING_LABELS else result

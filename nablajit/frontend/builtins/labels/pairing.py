@@ -14,12 +14,14 @@ from ... import iteration, operators
 from ...stand_ins import as_traced
 from ...trace import Trace, require, trace
 from ...values import arrays, scalars
-from ...values.objects import Array, is_scalar
+from ...values.objects import Array
 from . import lookup
 from .axes import Axis, InputAxis, LabelUse, axes_of, carrier_of, is_input, labelled, labelled_like
 
 _Found = dict[tuple[tuple[Any, ...], int], list[Value]]  # by an input's path and axis, the positions of labels
 _FOUND: WeakKeyDictionary[Trace, _Found] = WeakKeyDictionary()
+# Of each array that is worked out element by element from plain inputs: the axes that it would have of Series.
+_INHERITED: WeakKeyDictionary[Array, list[InputAxis | None]] = WeakKeyDictionary()
 
 
 def note_position(axis: Axis, position: Any) -> None:
@@ -48,8 +50,11 @@ def _input_axes(thing: Any) -> list[InputAxis | None]:
     if axes := axes_of(thing):
         whole = (each if each and not each.selections and is_input(each.owner) else None for each in axes)
         return [InputAxis(each.owner.path or (), each.number or 0) if each else None for each in whole]
-    read = current.origins.get(thing.buffer) if isinstance(thing, Array) and thing in current.as_given else None
-    return [InputAxis(read.path, number) for number in range(len(thing.shape))] if read and read.path else []
+    if not isinstance(thing, Array):
+        return []
+    if thing in current.as_given and (read := current.origins.get(thing.buffer)) and read.path:
+        return [InputAxis(read.path, number) for number in range(len(thing.shape))]
+    return _INHERITED.get(thing, [])
 
 
 def _note_pairs(ours: list[InputAxis | None], theirs: list[InputAxis | None]) -> None:
@@ -60,9 +65,11 @@ def _note_pairs(ours: list[InputAxis | None], theirs: list[InputAxis | None]) ->
 
 def paired(result: Any, *operands: Any) -> Any:
     """`labelled_like`. What has been picked by label must meet the same labels, since no call warns of its order."""
-    if not any(map(is_scalar, operands)):
-        for a, b in pairwise(operands):
-            _note_pairs(_input_axes(a), _input_axes(b))
+    given = list(filter(None, map(_input_axes, operands)))
+    for a, b in pairwise(given):
+        _note_pairs(a, b)
+    if given and isinstance(result, Array):
+        _INHERITED[result] = next((axes for axes in given if len(axes) == len(result.shape)), [])
     every = [axes for each in operands if (axes := axes_of(each))]
     if len(every) < 2 or not any(axis and axis.is_picked for axes in every for axis in axes):
         return labelled_like(result, *operands)
