@@ -51,9 +51,7 @@ class Call:
 
     progress: Reporter | None = None
     rows = 1  # of the sweep that it heads
-    labelled_arguments: Mapping[str, Any] | None = (
-        None  # its own, before that sweep dropped unneeded labels
-    )
+    labelled_arguments: Mapping[str, Any] | None = None  # its own, before that sweep dropped unneeded labels
 
     def __init__(
         self,
