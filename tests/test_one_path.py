@@ -48,6 +48,8 @@ NOT_LINEAR = (
     LOOP + "return total / max(hits, 1)",
     WHILE + "return math.log(total / count)",
     PROFILE + "profile /= count\nreturn profile.max()",
+    "x, total = np.zeros(3), 0\nfor _ in range(count):\n  for k in range(2):\n    x[k + 1] = x[k] + np.random.rand()\n"
+    "  total += x[2]\nreturn math.log(total / count)",
     VECTOR + "return np.sqrt(total / count)",
     HISTOGRAM + "return np.searchsorted(np.cumsum(bins / count), 0.9)",
     "total = 0\nfor _ in range(count + 4):\n  total += np.exp(np.random.randn(count).mean())\nreturn total / count",

@@ -74,10 +74,9 @@ def _totals_of(loop: Loop, drawn: set[Node]) -> tuple[Value, ...]:
     arrays = _shared_arrays(loop, inside, drawn)
     for array, stored in arrays.items():
         reached = inside.downstream([array])
+        feeds_others = any(each.next in reached for each in random) or len(reached.intersection(arrays)) > 1
         # An array that is read may only be room for one path, so it says nothing of the trips.
-        if reached.intersection(stored) and not _is_read(reached):
-            if any(each.next in reached for each in random) or len(reached.intersection(arrays)) > 1:
-                return ()
+        if reached.intersection(stored) and not (feeds_others or _is_read(reached)):
             totals.append(array)
     return tuple(totals)
 
