@@ -29,7 +29,7 @@ from .frontend.inputs.source import add_source
 from .frontend.outputs import Leaf, Several
 from .payoff import Payoff
 
-_FORMAT = 2  # results gained their residuals, `draws`, `dependencies`, `row_labels` and `left_out`
+_FORMAT = 2  # results gained their residuals, `draws`, `dependencies`, `incomplete`, `row_labels` and `left_out`
 
 
 def _reduce_inner_payoff(thing: object) -> tuple[Any, ...] | None:
@@ -93,6 +93,7 @@ def reduce_result(result: Result | Results) -> tuple[Any, ...]:
     known = estimates.derivatives.settled()
     state = {name: getattr(estimates, name) for name in _FACTS} | {"numbers": known.numbers, "doubts": known.doubts}
     state["residuals"] = known.residuals and vars(known.residuals)
+    state["incomplete"] = known.incomplete
     # Each record of a list has a path of its own too.
     state["dependencies"] = [path for path in estimates.undifferentiated if Each not in map(type, path)]
     trees = {
@@ -123,7 +124,7 @@ def load_result(*parts: Any) -> Any:
     inputs, gamma_inputs = (_built(state[name], Container, Input).parts for name in ("inputs", "twice"))
     facts = {name: state[name] for name in (*_FACTS, "dependencies") if name in state}
     residuals = Residuals(**state["residuals"]) if state.get("residuals") else None
-    numbers = Numbers(state["numbers"], state["doubts"], residuals)
+    numbers = Numbers(state["numbers"], state["doubts"], residuals, state.get("incomplete", ()))
     estimates = Estimates(**facts, inputs=inputs, gamma_inputs=gamma_inputs, derivatives=numbers)
     return results_of(estimates, _built(state["outputs"], Several, Leaf))
 

@@ -259,11 +259,14 @@ INCOMPLETE = "Greeks by {} are incomplete"
 )
 def test_a_greek_that_one_result_lacks_counts_as_zero_and_warns(partial):
     whole, lacking = call(100, 100), partial()
-    with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
-        total = whole + lacking
-    assert (total + whole).greeks["vol"] == 2 * whole.greeks["vol"]
-    with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
-        nabla.apply(lambda a, b: a + b, lacking, whole)
+    total = whole + lacking
+    for each in total, total + 0, pickle.loads(pickle.dumps(total)), nabla.apply(lambda a, b: a + b, lacking, whole):
+        assert each.value == pytest.approx(whole.value + lacking.value) and each.stderr > 0
+        with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
+            assert each.greeks["vol"] == pytest.approx(whole.greeks["vol"])
+    for read in repr, type(total).to_dict, type(total).to_frame, lambda result: result.batches.greeks:
+        with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format("vol")):
+            read(2 * total)
 
 
 def test_greeks_that_no_result_has_or_depends_on_do_not_warn():
@@ -284,7 +287,7 @@ def test_incomplete_greeks_are_found_in_records_and_behind_host_functions():
     for greeks, names in (["trades"], "rate"), (["rate"], r"trades\.0\.size, .* and 12 more"):
         lacking = pickle.loads(pickle.dumps(book(*inputs, greeks=greeks)))
         with pytest.warns(nabla.NablaWarning, match=INCOMPLETE.format(names)):
-            book(*inputs) + lacking
+            (book(*inputs) + lacking).to_dict()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import warn
+from ..frontend.tracer import Path
 from ..ir.nodes import BATCHES
 from ..runtime.engine.hooks import Warnings
 from ..runtime.engine.residuals import merged
@@ -18,6 +19,7 @@ from .arguments import Input, dotted
 from .residuals import VALUE, Key, Residuals
 
 _MOST_KEPT_NUMBERS = 1 << 18
+_NAMED_INPUTS = 8
 # Normal batch means give about 85 carriers. A Greek with no variance gives 1 to 10, however many paths there are.
 _FEWEST_CARRIERS = 16
 _FEWEST_STRATIFIED = 6  # with Sobol points, even a plain call's error comes mostly from each batch's farthest path
@@ -33,6 +35,15 @@ def _distrust(names: Sequence[str]) -> str:
         f"The error bars of the Greeks by {', '.join(names)} cannot be trusted: a few paths carry them.\n"
         "  If they come from a rare event, more paths will help. If a slope has no bound, as that of sqrt(v) "
         "where v reaches 0, they will not: use a smoother scheme, or a bump."
+    )
+
+
+def _incomplete(paths: Sequence[Path]) -> str:
+    more = f" and {len(paths) - _NAMED_INPUTS:,} more" * (len(paths) > _NAMED_INPUTS)
+    return (
+        f"The Greeks by {', '.join(map(dotted, paths[:_NAMED_INPUTS]))}{more} are incomplete: a result that went into "
+        "them depends on such an input, but has no Greek for it, which counts as 0.\n"
+        "  Give every call the same greeks=. To hold a result fixed, use its .value."
     )
 
 
@@ -105,8 +116,13 @@ class Numbers:
     numbers: dict[Key, tuple[Floats, Floats]]
     doubts: list[str]
     residuals: Residuals | None  # a result that was stored in format 1 has none
+    incomplete: Sequence[Path] = ()  # the inputs whose Greeks lack the part of one of the results that were combined
+    has_been_read: bool = False
 
     def __call__(self, error: bool, *sources: Input) -> Floats:
+        if self.incomplete and not self.has_been_read:  # no sooner, since often only the value is wanted
+            warn(_incomplete(self.incomplete))
+        self.has_been_read = True
         while error and self.doubts:
             warn(self.doubts.pop(0))
         return self.numbers[tuple(source.path for source in sources)][int(error)]

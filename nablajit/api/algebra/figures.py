@@ -27,7 +27,6 @@ from .noisy import Noisy
 Figures: TypeAlias = dict[Key, Noisy]
 
 _FACTS = ("paths", "seed", "device", "precision")
-_NAMED_INPUTS = 8
 
 
 class Operand(NamedTuple):
@@ -64,9 +63,10 @@ class Footing:
         self.gamma_inputs = gamma_inputs if any(gamma_inputs.values()) else {}
         self.sources = {each.path: each for each in leaves(self.inputs)}
         self.moved = {each.path: each for each in leaves(self.gamma_inputs)}
-        undifferentiated = {path for each in results for path in each.undifferentiated}
-        _warn_of_partial_greeks([path for path in self.sources if path in undifferentiated])
-        self.undifferentiated = undifferentiated - self.sources.keys()
+        # The inputs for which a Greek of some result is missing or incomplete.
+        self.lacking = {
+            path for each in results for path in (*each.undifferentiated, *each.derivatives.settled().incomplete)
+        }
         sweeps = [each for each in results if each.scenarios is not None]
         if len(counts := {each.rows for each in sweeps}) > 1:
             raise ValueError(f"Sweeps of {' and '.join(str(rows) for (rows,) in counts)} rows cannot be combined")
@@ -150,7 +150,8 @@ class Footing:
                 known[key] = join([each.residuals for each in parts], self.kept)
         values, errors = (each if rows else each[0] for each in numbers.pop(VALUE))
         doubts = [doubt for each in self.results for doubt in each.derivatives.settled().doubts]
-        derivatives = Numbers(numbers, list(dict.fromkeys(doubts)), Residuals(self.occupied, known, set()))
+        incomplete = [path for path in self.sources if path in self.lacking]
+        derivatives = Numbers(numbers, list(dict.fromkeys(doubts)), Residuals(self.occupied, known, set()), incomplete)
         estimates = Estimates(
             **{name: _common(getattr(each, name) for each in self.results) for name in _FACTS},
             seconds=sum({id(each): each.seconds for each in self.results}.values()),
@@ -160,22 +161,12 @@ class Footing:
             gamma_inputs=self.gamma_inputs,
             derivatives=derivatives,
             draws=self.draws,
-            dependencies=self.undifferentiated,
+            dependencies=self.lacking,
             scenarios=scenarios,
             row_labels=row_labels,
             left_out=self.left_out,
         )
         return Operand(estimates, outputs)
-
-
-def _warn_of_partial_greeks(paths: Sequence[Path]) -> None:
-    if paths:
-        more = f" and {len(paths) - _NAMED_INPUTS:,} more" * (len(paths) > _NAMED_INPUTS)
-        warn(
-            f"The Greeks by {', '.join(map(dotted, paths[:_NAMED_INPUTS]))}{more} are incomplete: one of these results "
-            "depends on such an input, but has no Greek for it, which counts as 0.\n"
-            "  Give every call the same greeks=. To hold a result fixed, use its .value."
-        )
 
 
 def _require_same_batches(draws: Sequence[Sequence[Draws]]) -> None:
