@@ -15,7 +15,7 @@ from ..runtime.engine.hooks import Warnings
 from ..runtime.engine.residuals import merged
 from ..runtime.engine.sums import Sums
 from ..runtime.launch import Floats
-from .arguments import Input, dotted
+from .arguments import Input, dotted, listed
 from .residuals import VALUE, Key, Residuals
 
 _MOST_KEPT_NUMBERS = 1 << 18
@@ -39,9 +39,8 @@ def _distrust(names: Sequence[str]) -> str:
 
 
 def _incomplete(paths: Sequence[Path]) -> str:
-    more = f" and {len(paths) - _NAMED_INPUTS:,} more" * (len(paths) > _NAMED_INPUTS)
     return (
-        f"The Greeks by {', '.join(map(dotted, paths[:_NAMED_INPUTS]))}{more} are incomplete: a result that went into "
+        f"The Greeks by {listed(map(dotted, paths), _NAMED_INPUTS)} are incomplete: a result that went into "
         "them depends on such an input, but has no Greek for it, which counts as 0.\n"
         "  Give every call the same greeks=. To hold a result fixed, use its .value."
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from ..api.arguments import Container, InputTree, dotted, leaves
+from ..api.arguments import Container, InputTree, dotted, leaves, listed
 from ..api.call import Call
 from ..api.estimates import Estimates
 from ..frontend.tracer import Path
@@ -12,13 +12,6 @@ from .check import Check
 from .directions import MOST_ELEMENTS, RANDOM_DIRECTIONS
 from .listing import MOST_LISTED
 from .literals import MOST_NUMBERS, Writer
-
-_MOST_NAMES = 12
-
-
-def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def unchecked_greeks(call: Call, estimates: Estimates) -> list[str]:

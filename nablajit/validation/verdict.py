@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..api.arguments import listed
 from .check import OUTCOMES, Check
 from .judging import NEAR_ZERO
-from .omissions import listed
 
 _FAR_MORE = 4  # times the paths that settle half of the checks
 
