@@ -3,11 +3,12 @@
 import gc
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_MOST_NAMES = 12
 TOO_DEEP = "nests its calls, branches, expressions or containers too deeply for Python's recursion limit"
 
 
@@ -99,6 +100,12 @@ def drop_own_frames(error: BaseException) -> None:
 def _is_own(frame: FrameType) -> bool:
     module: str = frame.f_globals.get("__name__", "")
     return module.startswith("nablajit.") or module in ("contextlib", "functools")  # through which it calls itself
+
+
+def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
+    """The first few of some names, for a message, and a count of the rest."""
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def amend(error: BaseException, text: str, separator: str = " ") -> None:

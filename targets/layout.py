@@ -9,6 +9,8 @@ from ..ir.nodes import F64, INT, Buffer, Constant, Function, Instruction, Space,
 from ..ir.op import match
 from ..ir.site import Site
 
+CACHE_LINE = 8  # doubles in a line of a CPU's cache
+
 
 @dataclass(frozen=True)
 class Place:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from types import MethodType, SimpleNamespace
@@ -33,7 +33,6 @@ from ..ir.nodes import BOOL, F64, INT
 from .options import suggestion
 
 _DEEPEST = 64
-_MOST_NAMES = 12
 _PLAIN_TYPES: dict[object, type] = {F64: float, INT: int, BOOL: bool}
 
 
@@ -76,11 +75,6 @@ def element_text(path: Path, index: tuple[Any, ...]) -> str:
 
 def dotted(path: Path) -> str:
     return ".".join(map(str, path))
-
-
-def listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def is_beyond(thing: Any, within: tuple[Any, ...]) -> bool:

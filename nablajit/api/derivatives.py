@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import warn
+from ..errors import listed, warn
 from ..frontend.tracer import Path
 from ..ir.nodes import BATCHES
 from ..runtime.engine.hooks import Warnings
 from ..runtime.engine.residuals import merged
 from ..runtime.engine.sums import Sums
 from ..runtime.launch import Floats
-from .arguments import Input, dotted, listed
+from .arguments import Input, dotted
 from .residuals import VALUE, Key, Residuals
 
 _MOST_KEPT_NUMBERS = 1 << 18

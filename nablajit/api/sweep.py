@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import warn
+from ..errors import listed, warn
 from ..ir.nodes import BATCHES, F64
 from ..runtime.engine.failure import Failure
 from ..runtime.engine.hooks import Warnings
@@ -171,8 +171,7 @@ class _Sweeper:
 
 
 def _with_rows(messages: Warnings) -> list[str]:
-    def listed(rows: list[int]) -> str:
-        more = f" and {len(rows) - _NAMED_ROWS} more" * (len(rows) > _NAMED_ROWS)
-        return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:_NAMED_ROWS]))}{more}"
+    def named(rows: list[int]) -> str:
+        return f"row{'s' * (len(rows) > 1)} {listed(map(str, rows), _NAMED_ROWS)}"
 
-    return [f"{message}\n  This is in {listed(sorted(set(rows)))} of the sweep." for message, rows in messages.items()]
+    return [f"{message}\n  This is in {named(sorted(set(rows)))} of the sweep." for message, rows in messages.items()]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..api.arguments import Container, InputTree, dotted, leaves, listed
+from ..api.arguments import Container, InputTree, dotted, leaves
 from ..api.call import Call
 from ..api.estimates import Estimates
+from ..errors import listed
 from ..frontend.tracer import Path
 from .check import Check
 from .directions import MOST_ELEMENTS, RANDOM_DIRECTIONS

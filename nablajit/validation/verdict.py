@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..api.arguments import listed
+from ..errors import listed
 from .check import OUTCOMES, Check
 from .judging import NEAR_ZERO
 

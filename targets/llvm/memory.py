@@ -7,10 +7,9 @@ from itertools import permutations
 from ...ir import ops
 from ...ir.nodes import BATCHES, F64, INT, Buffer, Function, Instruction, Role, Space, Value, local_buffers
 from ...ir.op import match
-from ..layout import Layout, arena_of, split_constant
+from ..layout import CACHE_LINE, Layout, arena_of, split_constant
 from .values import Mask, Registers, Values
 
-_LINE = 8  # doubles in a line of the cache
 _ARENAS = {Space.INPUT: "%inputs", Space.SUM: "%accumulators", Space.OUTPUT: "%outputs"}
 
 
@@ -142,7 +141,7 @@ class Memory:
     def prefetch(self, row: str, ahead: int | str) -> None:
         """Fetch what later paths will need here. A piece reads too many streams for the processor to follow them."""
         start = self.assign(f"getelementptr double, ptr {row}, i64 {ahead}")
-        for offset in range(0, self.values.width, _LINE):
+        for offset in range(0, self.values.width, CACHE_LINE):
             line = self.assign(f"getelementptr double, ptr {start}, i64 {offset}")
             self.values.call("void", "llvm.prefetch.p0", ("ptr", line), ("i32", "0"), ("i32", "3"), ("i32", "1"))
 

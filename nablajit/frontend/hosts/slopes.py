@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import amend, warn
+from ...errors import amend, listed, warn
 from ...ir.nodes import Value
 from ...ir.site import Site, describe
 from ..inputs.reads import Read
@@ -108,8 +108,7 @@ class HostCall:
             raise HostFailure(error) from None
         warnings = []
         for doubt, numbers in doubts.items():
-            names = ", ".join(map(name_of, numbers[:_NAMED_NUMBERS]))
-            names += f" and {len(numbers) - _NAMED_NUMBERS} more" * (len(numbers) > _NAMED_NUMBERS)
+            names = listed(map(name_of, numbers), _NAMED_NUMBERS)
             problem = f"The Greeks by {names} may be wrong: {name}() {_DOUBTS[doubt]}"
             warnings.append(describe(problem, self.site, _ADVICE))
         return blocks | dict(zip(paths, np.split(slopes, ends, axis=1))), warnings

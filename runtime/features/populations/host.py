@@ -17,6 +17,7 @@ from ....ir import pools
 from ....ir.nodes import BATCHES, F64, Space
 from ....ir.pools import Kind, Pool
 from ....regression import LEAST_EIGENVALUE, LEAST_SPREAD, PATHS_FOR_A_TERM
+from ....targets.layout import CACHE_LINE
 from ...compiling.build import Part
 from ...launch import NO_OUTPUTS, NO_SUMS, DeviceOutputs, Floats, Inputs, Integers, Launch, address_of
 from . import filling
@@ -27,8 +28,7 @@ from .quantiles import quantile_of
 from .resuming import SHARED, Shared
 
 _FIRST_NUMBERS = 1 << 17  # of the logs
-_LINE = 8  # numbers in a line of a CPU's cache
-_STAGGER = 9 * _LINE  # between a path's elements, which would otherwise all compete for one set of those lines
+_STAGGER = 9 * CACHE_LINE  # between a path's elements, which would otherwise all compete for one set of the cache
 _FEWEST_BEYOND = 10  # paths on each side of a quantile
 _LEAST_SPREAD_FP32, _LEAST_EIGENVALUE_FP32 = 4e-6, 1e-7  # see `regression.py`
 _EXAMINED_TOGETHER = 16  # fits, which take little longer than one
@@ -72,8 +72,8 @@ class Host:
         with suppress(IndexError):
             if len(memory := self.flight.spare.pop()) == size:
                 return memory
-        memory = np.zeros(size + _LINE)
-        return memory[-address_of(memory) // 8 % _LINE :][:size]
+        memory = np.zeros(size + CACHE_LINE)
+        return memory[-address_of(memory) // 8 % CACHE_LINE :][:size]
 
     def make_room(self, entries: int) -> None:
         """Pack the inputs again, with longer logs. Those are then views of them."""
