@@ -46,7 +46,7 @@ def knock_outs():
     for payoff in KNOCK_OUTS:
         call = partial(payoff, **KNOCK_OUT, **OPTIONS, paths=paths)
         alone, both = best_in_turn([partial(call, greeks=False), call], 6)
-        sample = call(paths=min(paths, 10**7))  # a longer run has narrower windows than this error needs
+        sample = call(paths=min(paths, 1 << 20))  # a longer run has narrower windows than this error needs
         errors = sample.greeks_stderr
         ours = both * sample.paths / paths * max((errors[name] / (ERROR * greek)) ** 2 for name, greek in truth.items())
         equal, tuned = (2 * total * alone / paths for total in (len(needs) * max(needs), sum(needs)))

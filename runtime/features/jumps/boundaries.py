@@ -22,8 +22,10 @@ from ....passes.analysis.decisions import COMPARISONS, QUOTIENTS, STEPS, jumps, 
 Lookup: TypeAlias = Callable[[Value], Value]
 
 CLAMPS = (ops.MIN, ops.MAX)
+_SUMS = (ops.ADD, ops.SUB, ops.FMA)
 EDGES = (ops.SQRT, functions.LOG, functions.POW)
 _LEAST_UNIT = 1e-30  # of a distance, whose reciprocal must be finite in fp32
+_NUDGE = 1e-7  # of a number, which stands in for its rounding error
 
 # From an op's result and its other operands, back to the operand at each position.
 LINEAR_INVERSES: dict[Op, tuple[Callable[..., Value], ...]] = {
@@ -116,9 +118,24 @@ class Boundary:
         """Append where the variable crosses."""
         threshold = self.level(get)
         for step, position in self.chain:
-            others = (get(operand) for index, operand in enumerate(step.operands) if index != position)
-            threshold = _INVERSES[step.op][position](threshold, *others)
+            threshold = _undone(step, position, threshold, get)
         return threshold
+
+    def magnitude(self, get: Lookup) -> Value:
+        """Append the size of a variable that would round as coarsely as the chain does, where it crosses.
+
+        That of `100 * exp(0.001 * z)` is 1000, however small `z` is.
+        """
+        crossing = self.level(get)
+        magnitude = abs(crossing)
+        for step, position in self.chain:
+            nudged = _undone(step, position, crossing + _NUDGE * magnitude, get)
+            crossing = _undone(step, position, crossing, get)
+            magnitude = ops.MAX(abs(nudged - crossing) / _NUDGE, abs(crossing))
+        source = self.variable.definition
+        if isinstance(source, Instruction) and source.op in _SUMS:  # whose terms may cancel, as two prices do
+            return ops.MAX(magnitude, abs(get(source.operands[-1])))
+        return magnitude
 
     def distance(self, get: Lookup, relative: Value) -> Value:
         """Append the variable less its threshold, in a unit that suits all the tests that a loop makes here."""
@@ -138,6 +155,12 @@ class Boundary:
                 *(variable if index == position else get(each) for index, each in enumerate(step.operands))
             )
         return variable
+
+
+def _undone(step: Instruction, position: int, result: Value, get: Lookup) -> Value:
+    """Append the operand at `position` that would give a step that result."""
+    others = (get(operand) for index, operand in enumerate(step.operands) if index != position)
+    return _INVERSES[step.op][position](result, *others)
 
 
 def find_boundaries(function: Function, inputs: Collection[str]) -> list[Boundary]:

@@ -82,6 +82,13 @@ def _even_reach(distances: Floats, total: int) -> float:
     return reach
 
 
+def _typical_magnitude(survey: Survey, number: int, paths: Integers) -> float:
+    magnitudes = survey.magnitude[number, paths]
+    if survey.relative[number]:
+        magnitudes = magnitudes / survey.variable[number, paths]
+    return float(np.median(np.nan_to_num(magnitudes, posinf=0)))
+
+
 class Clearance:
     """How far one boundary's window can reach below and above it, and what lies on the boundary itself."""
 
@@ -89,6 +96,7 @@ class Clearance:
         self.number = number
         self.sides = [math.inf, math.inf]
         self.size = 0.0  # of the variable
+        self.magnitude = 0.0  # see `Boundary.magnitude`. Both are in the distance's unit.
         self.ties: set[int] = set()  # the other boundaries that are this one
         self.mirrored = False  # whether one of those measures its distance the other way
         self.rests = bool(survey.on[number].any())
@@ -102,6 +110,7 @@ class Clearance:
         distances = closest[nearest]
         variables = survey.variable[number, nearest]
         self.size = 1.0 if survey.relative[number] or boundary.is_coin else float(np.median(abs(variables)))
+        self.magnitude = max(self.size, 0.0 if boundary.is_coin else _typical_magnitude(survey, number, nearest))
         if boundary.is_coin:  # its unit is as far as the draw's even density reaches
             self.limit_both(1.0)
         else:

@@ -14,9 +14,10 @@ from ...engine.sums import Sums
 from ...launch import Flags, Floats, Integers
 from .boundaries import Kind, Traits
 from .buffers import EVIDENCE, RELATIVE, SCALES, Evidence
-from .evidence import Seen, Watch
+from .evidence import Seen
 from .survey import Survey
-from .windows import MOST_BLIND, Window, window_arguments
+from .watch import Watch
+from .windows import MOST_BLIND, Window, on_grid, window_arguments
 
 # Of a borrowed window, in standard errors. One row in 2,000 passes it by chance, and the bias that stays below it is
 # two and a half standard errors at the very most.
@@ -104,22 +105,28 @@ class Cohort:
                 fits &= ~(seen.bend(watch.window, self.real) > max(_MOST_BEND, lent + _BEND_BEYOND_LENDER))
         return fits
 
-    def share_out_reruns(self, trial: Sums, rows: Rows, paths: int) -> None:
-        """From a trial of some `rows`, judge first, make each decision about as likely to be picked as the others."""
+    def prepare_full_run(self, trial: Sums, rows: Rows, paths: int) -> None:
+        """From a trial of some `rows`, judge first, narrow the windows to suit a run of so many `paths`.
+
+        Also make each decision about as likely to be picked as the others.
+        """
         for number, tied in self.tied_tests():
             seen = [seen_in(trial, rows, other) for other in tied]
             near = sum(float(each.near[0]) for each in seen)
-            window = self.watches[number].window
-            if self.boundaries[number].kind is Kind.JUMP and all(each.fades.all() for each in seen):
+            watch = self.watches[number]
+            if self.boundaries[number].kind is not Kind.JUMP:
+                factor = 1.0
+            elif all(each.fades.all() for each in seen):
                 # A narrow window costs next to nothing, and would still count a jump that the trial has missed.
-                most = min(MOST_BLIND / window.blind_shares(self.real).min(), _MOST_FADING_NARROWING)
+                most = min(MOST_BLIND / watch.window.blind_shares(self.real).min(), _MOST_FADING_NARROWING)
                 wanted = near / max(_FADING_SHARE, _FEWEST_FADING_PATHS / paths)
                 factor = 2.0 ** max(math.floor(math.log2(min(wanted, most))), 0)
-                window = window.narrowed(factor)
-                near /= factor
-            window = replace(window, odds=2.0 ** -round(math.log2(max(near, 1))))
+            else:
+                factor = on_grid(max(watch.excess_width(each, self.real, paths / trial.paths).max() for each in seen))
+            watch = watch.narrowed(factor)
+            window = replace(watch.window, odds=2.0 ** -round(math.log2(max(near / factor, 1))))
             for other in self.tied_with(number):
-                self.watches[other] = replace(self.watches[other], window=window)
+                self.watches[other] = replace(self.watches[other], window=window, bias=watch.bias)
 
     def tied_tests(self) -> Iterator[tuple[int, list[int]]]:
         """Each group of tests that share a window, after its first."""

@@ -1,26 +1,18 @@
-"""Judges each window by what a run saw in it: whether to narrow it, to change its coverage, or to warn."""
+"""What a run saw in a window: how large its jumps are, how they vary with distance, and how well they are known."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ....ir.nodes import Type
+from ....ir.nodes import BATCHES, Type
 from ...launch import Flags, Floats
 from .buffers import BINS, Evidence
 from .windows import MOST_BLIND, Coverage, Window
 
-_CHANCE_MISFIT = 50  # a chi-square on 12 degrees of freedom passes this once in a million
-_HARMLESS_MISFIT = 0.005  # of the mean size of the jumps
-_MILD_MISFIT = 0.05  # a first misfit of less than this is a bend, which a window of half the width will fit
-_MILD_NARROWING = 2
-_NARROWING = 4  # for any other misfit, which may be a second boundary anywhere in the window
-_MOST_NARROWINGS = 10  # by when a window holds a millionth of its near misses
-# A narrowing cuts a chi-square by about its factor. Below this multiple of chance, the misfit would just be hidden.
-_HIDDEN_MISFIT = 2 * _NARROWING
-_FAILING_NARROWINGS = 2  # are tried, in case reruns fail only far from the boundary
+HARMLESS_MISFIT = 0.005  # of the mean size of the jumps
 _FAILING_SHARE = 1 / 1000  # of reruns may fail, which biases the estimate by no more than that
 _FEWEST_JUMPS = 10  # from which an error bar means anything
 # If a jump shrinks in proportion to the distance, the middle eighth of a window holds 1/64 of it, and not 1/8.
@@ -29,14 +21,9 @@ _FEWEST_FADING_JUMPS = 200  # from which those two can be told apart
 # Paths rest on a boundary if at least so many are on it, and so many times more than chance would put there.
 _FEWEST_RESTING = 3
 _RESTING_EXCESS = 80  # against the near misses in a stretch as wide as the slack
-
-UNEVALUABLE = "the payoff fails, or is not finite, when this decision is reversed near its boundary"
-UNEVEN = (
-    "its jump does not settle to one value as paths near the boundary. Is the same level tested in another form, "
-    "or is there a second level or a singularity right beside it?"
-)
-COARSE = "near its boundary, paths differ by little more than their rounding errors. In fp32, try fp64"
-FEW = "too few paths come near its boundary. More paths will help"
+# Even a perfectly stratified batch has a jump more or less at the window's ends. A smaller error than this is luck.
+_LEAST_BATCH_ERROR = 0.4
+_FEWEST_BATCH_JUMPS = 2  # with fewer jumps in a batch, stratified paths look like independent ones
 
 
 def _polynomials(count: int, degree: int) -> Floats:
@@ -71,6 +58,25 @@ class Seen:
     @property
     def size(self) -> Floats:
         return self.means[:, Evidence.INNER] + self.means[:, Evidence.OUTER]
+
+    @property
+    def relative_error(self) -> Floats:
+        """The standard error of the jumps' size, as a share of that size. It is infinite if none is known."""
+        size = self.means[:, Evidence.OUTER]
+        least = size * _LEAST_BATCH_ERROR * math.sqrt(BATCHES) / np.maximum(self.count(Evidence.CHANGED), 1)
+        error = np.maximum(self.errors[:, Evidence.OUTER], least)
+        share: Floats = np.divide(error, size, out=np.full(len(size), math.inf), where=error > 0)
+        return share
+
+    @property
+    def convergence(self) -> Floats:
+        """The power of the number of jumps by which the error falls: 1/2, or up to 1 if the paths are stratified."""
+        share, error = self.means[:, Evidence.CHANGED], self.errors[:, Evidence.CHANGED]
+        variance_if_independent = share * (1 - share) / self.paths
+        gain = np.divide(variance_if_independent, error * error, out=np.full(len(share), math.inf), where=error > 0)
+        in_a_batch = np.maximum(share * self.paths / BATCHES, _FEWEST_BATCH_JUMPS)
+        power: Floats = (1 + np.log(gain.clip(1, in_a_batch)) / np.log(in_a_batch)) / 2
+        return power
 
     @property
     def is_sparse(self) -> Flags:
@@ -125,58 +131,7 @@ class Seen:
         jumps, variances = self.histogram(window, real)
         powers = _NEXT_POWERS[window.coverage is Coverage.ACROSS]
         sizes = abs(jumps @ powers)
-        sizes[math.sqrt(BINS) * sizes < _HARMLESS_MISFIT * self.size[:, None]] = 0
+        sizes[math.sqrt(BINS) * sizes < HARMLESS_MISFIT * self.size[:, None]] = 0
         errors = np.sqrt(variances @ (powers * powers))
         bends: Floats = np.divide(sizes, errors, out=np.zeros_like(sizes), where=errors > 0).max(axis=1)
         return bends
-
-
-@dataclass(frozen=True)
-class Watch:
-    """A window, and what earlier launches have found in it."""
-
-    window: Window
-    narrowings: int = 0
-    largest: float = 0.0  # the most jump seen for each unit of width
-    trouble: str = ""
-
-    def fits(self, seen: Seen, real: Type) -> Flags:
-        """Whether each row gives no cause to change the window or to warn."""
-        window = self.window
-        if self.trouble:
-            return np.ones(len(seen.means), bool)
-        faults = seen.is_coarse(window, real) | seen.has_resting_paths(window, real) | seen.failing.any(axis=1)
-        misfit, chi_square = seen.misfit(window, real)
-        size = np.maximum(self.largest * (window.below + window.above), seen.size)
-        return ~faults & (~(chi_square > _CHANCE_MISFIT) | (misfit < _HARMLESS_MISFIT * size))
-
-    def revised(self, seen: Seen, real: Type, final: bool) -> Watch:
-        """The watch after one row's evidence. Only a `final` run, of all the paths, gives up on a misfit."""
-        window = self.window
-        if self.fits(seen, real).all():
-            return self
-        if seen.is_coarse(window, real).any():
-            return replace(self, trouble=COARSE)
-        if seen.has_resting_paths(window, real).any():
-            return replace(self, window=replace(window, coverage=Coverage.ONTO))
-        if seen.failing.any():
-            return self.avoiding(seen.failing[0].tolist())
-        (misfit,), (chi_square,) = seen.misfit(window, real)
-        width = window.below + window.above
-        largest = max(self.largest, seen.size.item() / width)
-        if misfit < _MILD_MISFIT * largest * width and not self.narrowings:
-            return Watch(window.narrowed(_MILD_NARROWING), 1, largest)
-        would_hide = chi_square < _HIDDEN_MISFIT * _CHANCE_MISFIT and self.narrowings > 1
-        if would_hide or self.narrowings == _MOST_NARROWINGS:
-            return replace(self, trouble=UNEVEN) if final else self
-        return Watch(window.narrowed(_NARROWING), self.narrowings + 1, largest)
-
-    def avoiding(self, failing: list[bool]) -> Watch:
-        """Failures far from the boundary go with a narrower window, and those on one side with the other side."""
-        window = self.window
-        below, above = (0.0 if fails else width for fails, width in zip(failing, (window.below, window.above)))
-        if window.coverage is not Coverage.ONTO and below + above:
-            return replace(self, window=replace(window, below=below, above=above, coverage=Coverage.SIDES))
-        if self.narrowings < _FAILING_NARROWINGS:
-            return replace(self, window=window.narrowed(_NARROWING), narrowings=self.narrowings + 1)
-        return replace(self, trouble=UNEVALUABLE)

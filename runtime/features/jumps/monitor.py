@@ -19,11 +19,11 @@ from ...engine.run import run
 from ...engine.sums import Sums
 from ...launch import Integers
 from .cohort import Cohort
-from .evidence import FEW, Watch
 from .sketch import Sketch
 from .survey import Surveying, Surveyor
 from .troubles import CROWDED, SAT_ON, find_sat_on, rows_with_few_paths, warning_at
 from .votes import SPLIT, split_rows
+from .watch import FEW, Watch
 from .windows import Window, choose_windows
 
 MOST_ROWS_APART = 8  # so few rows each have a survey of their own, and so the Greeks of their single calls
@@ -35,10 +35,6 @@ _MOST_LOANS = 8  # after which a row that no borrowed windows have fitted has it
 _TRIAL_ABOVE = 1 << 15
 _TRIAL_PART = 64
 _FEWEST_TRIAL_PATHS = 4096
-# The bias goes as the fourth power of the width, and the error as one over the root of the width times the paths.
-# So past this many paths, the width shrinks as their ninth root, which keeps the bias a fixed share of the error.
-_WIDEST_UP_TO = 10**7
-_NARROWING_POWER = 1 / 9
 
 
 @dataclass
@@ -159,8 +155,7 @@ class JumpMonitor(Monitor):
         boundaries = self.surveyor.boundaries
         with standing_for([row]):
             survey = self.surveyor.survey(arguments)
-        factor = max(self.request.paths / _WIDEST_UP_TO, 1) ** _NARROWING_POWER
-        watches = [Watch(window.narrowed(factor)) for window in choose_windows(boundaries, survey)]
+        watches = [Watch(window) for window in choose_windows(boundaries, survey)]
         return Cohort(boundaries, self.program.recipe.real, survey, watches, [row])
 
     def sat_on(self, cohort: Cohort) -> Sequence[int]:
@@ -201,7 +196,7 @@ class JumpMonitor(Monitor):
             raise
         self.trial_seconds += outcome.seconds
         for (place, tried_rows), tried in zip(trying.items(), cohorts):
-            tried.share_out_reruns(outcome.sums, list(tried_rows), request.paths)
+            tried.prepare_full_run(outcome.sums, list(tried_rows), request.paths)
             self.windows.cohorts[place].watches = tried.watches
 
     def supply(self, table: Table) -> Table:

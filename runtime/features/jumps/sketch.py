@@ -25,6 +25,7 @@ _TOO_WIDE = 1.5
 _TOO_NARROW = 2.5
 _ROUGH = 4  # stands in for both, for a measure that is noisy or matters less
 _FEWEST_FOR_A_SPREAD = 8  # paths, for it not to be noisy
+_HARMLESS_MAGNITUDE = 32  # spreads. Up to this, even fp32 rounds too finely for rows to differ by it.
 
 
 class Sketch:
@@ -115,6 +116,8 @@ class _Surroundings:
         self.move = _root_mean_square(move)
         self.spacing = _root_mean_square(spacing)
         self.scale = np.where(self.spread > 0, self.spread, self.move)
+        magnitude = np.fmin.reduce(sketch.field(survey.magnitude, number), axis=0)
+        self.magnitude = np.fmax(magnitude, _HARMLESS_MAGNITUDE * self.scale)
 
         ordered = np.sort(closest, axis=0)
         rounding = SAME_VALUE * abs(variable)
@@ -145,6 +148,7 @@ class _Surroundings:
         suits &= _is_within(self.move, rows, lender, *move_factors)
         suits &= _is_within(self.spacing, rows, lender, too_wide, too_narrow)
         suits &= _is_within(self.size, rows, lender, _ROUGH, _ROUGH)
+        suits &= _is_within(self.magnitude, rows, lender, _ROUGH, _ROUGH)
         for tie in self.ties:
             suits &= tie[rows] == tie[lender]
         # The lender's survey must have seen as much of the boundary as these rows will.

@@ -65,7 +65,8 @@ class Survey:
         self.sound = samples[:, outputs] == 1
         samples[np.flatnonzero(~self.sound), outputs + 1 :] = np.nan
         fields = samples[:, outputs + 1 :].reshape(len(samples), len(relative), len(FIELDS)).T
-        self.first, self.closest, self.variable, self.move, self.spacing, self.least, self.most, on, level = fields
+        self.first, self.closest, self.variable, self.magnitude, self.move, self.spacing, *others = fields
+        self.least, self.most, on, level = others
         self.on = on == 1
         self.level = level == 1
 

@@ -16,8 +16,9 @@ from .buffers import RELATIVE
 # What a path reports of each boundary. NaN stands for none, and a flag is 1.
 FIELDS = (
     "first",  # the distance at the first test
-    "closest",  # the least distance that is not on the boundary; the next three are of that test
+    "closest",  # the least distance that is not on the boundary; the next four are of that test
     "variable",
+    "magnitude",  # see `Boundary.magnitude`
     "move",  # the variable's, since it was last tested
     "spacing",  # from the last threshold, if the variable has not moved
     "least",  # of the variable
@@ -143,6 +144,7 @@ class _Surveyor(Reporter):
         record["first"].set(distance, ops.NE(last, last))
         record["closest"].set(distance, closer)
         record["variable"].set(variable, closer)
+        record["magnitude"].set(boundary.magnitude(self.get), closer)
         record["move"].set(distance - distance_of(earlier), closer)
         record["spacing"].set(spacing, closer)
         record["least"].set(variable, ~(record["least"].get() <= variable))

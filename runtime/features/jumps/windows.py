@@ -17,6 +17,7 @@ from .clearance import TIE, Clearance
 from .survey import Survey
 
 MOST_BLIND = 0.03  # of a window: see `Window.blind_shares`. Past this, the estimate would be biased by its gap.
+_MOST_BLIND_ACROSS = 0.3  # up to which weights across a boundary still make up for that gap, roughly
 _SLACK_ROUNDINGS = 16  # a test within so many roundings of the variable counts as on the boundary
 _REFLECTION = 0.25  # a reversed test is put past the boundary by this share of its distance, to stay near it
 _LOPSIDED = 8  # a window this many times as wide as its narrower side has less variance than one cut down to that side
@@ -38,20 +39,26 @@ class Coverage(Enum):
 class Window:
     below: float
     above: float
-    size: float  # of the variable, which sets its rounding error
+    magnitude: float  # which sets the rounding error of its tests: see `Boundary.magnitude`
     group: int  # tests of one boundary share a window, and are reversed together
     coverage: Coverage = Coverage.ACROSS
     has_edge: bool = False
     odds: float = 1.0  # that one of its near misses is the one that a path picks
 
     def slack(self, real: Type) -> float:
-        return max(TIE * max(self.below, self.above), _SLACK_ROUNDINGS * float(np.finfo(real.scalar).eps) * self.size)
+        rounding = float(np.finfo(real.scalar).eps) * self.magnitude
+        return max(TIE * max(self.below, self.above), _SLACK_ROUNDINGS * rounding)
 
     def reach(self, real: Type) -> tuple[float, float]:
         return (2 * self.slack(real),) * 2 if self.coverage is Coverage.NONE else (self.below, self.above)
 
     def narrowed(self, factor: float) -> Window:
         return replace(self, below=self.below / factor, above=self.above / factor)
+
+    @property
+    def bias_power(self) -> int:
+        """The power of the width by which the bias grows: the first for which the `weights` are not exact."""
+        return 4 if self.coverage is Coverage.ACROSS else 3
 
     def blind_shares(self, real: Type) -> Floats:
         """How much of each side is too close to the boundary to tell from it, and so holds no near misses."""
@@ -67,7 +74,8 @@ class Window:
         if self.coverage is Coverage.NONE:
             return np.zeros((2, 3))
         terms = np.array(_ACROSS_WEIGHTS if self.coverage is Coverage.ACROSS else _ONE_SIDED_WEIGHTS)
-        blind = np.minimum(self.blind_shares(real), MOST_BLIND)[:, None]
+        most = _MOST_BLIND_ACROSS if self.coverage is Coverage.ACROSS else MOST_BLIND
+        blind = np.minimum(self.blind_shares(real), most)[:, None]
         areas = widths * (terms * (1 - blind**powers) / powers).sum(axis=1, keepdims=True)
         totals = areas if self.coverage is Coverage.ONTO else areas.sum()
         return np.divide(terms, totals, out=np.zeros((2, 3)), where=widths > 0)  # type: ignore[no-any-return]
@@ -112,7 +120,8 @@ def _shared_window(clearances: list[Clearance], boundaries: Sequence[Traits]) ->
     if math.isinf(below):  # no path of the survey came this way: the run will narrow it
         below = above = 1.0
     ties = {other for clearance in clearances for other in clearance.ties if boundaries[other].kind is not Kind.EDGE}
-    window = Window(below, above, max(clearance.size for clearance in clearances), clearances[0].number, Coverage.SIDES)
+    magnitude = max(clearance.magnitude for clearance in clearances)
+    window = Window(below, above, magnitude, clearances[0].number, Coverage.SIDES)
     narrower = min(below, above)
     if any(clearance.mirrored for clearance in clearances):
         window = replace(window, below=narrower, above=narrower)
@@ -133,3 +142,8 @@ def _rounded(width: float) -> float:
         if 0 < width < math.inf
         else width
     )
+
+
+def on_grid(factor: float) -> float:
+    """The nearest narrowing that keeps a width on that grid."""
+    return float(2.0 ** (round(_WIDTHS_IN_AN_OCTAVE * math.log2(factor)) / _WIDTHS_IN_AN_OCTAVE))
