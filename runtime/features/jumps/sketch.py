@@ -25,7 +25,7 @@ _TOO_WIDE = 1.5
 _TOO_NARROW = 2.5
 _ROUGH = 4  # stands in for both, for a measure that is noisy or matters less
 _FEWEST_FOR_A_SPREAD = 8  # paths, for it not to be noisy
-_HARMLESS_MAGNITUDE = 32  # spreads. Up to this, even fp32 rounds too finely for rows to differ by it.
+_HARMLESS_ROUNDING = 4e-6  # of a spread. Rows whose tests round more finely than this count as alike.
 
 
 class Sketch:
@@ -33,6 +33,7 @@ class Sketch:
     def __init__(self, surveyor: Surveyor, table: Table) -> None:
         boundaries = surveyor.boundaries
         self.rows = table.rows
+        self.epsilon = float(np.finfo(surveyor.real.scalar).eps)
         self.survey = surveyor.run(table, _PATHS, np.zeros(len(boundaries), bool))
         self.surroundings = {
             number: _Surroundings(self, number, boundaries)
@@ -117,7 +118,7 @@ class _Surroundings:
         self.spacing = _root_mean_square(spacing)
         self.scale = np.where(self.spread > 0, self.spread, self.move)
         magnitude = np.fmin.reduce(sketch.field(survey.magnitude, number), axis=0)
-        self.magnitude = np.fmax(magnitude, _HARMLESS_MAGNITUDE * self.scale)
+        self.coarseness = np.fmax(sketch.epsilon * magnitude / self.scale, _HARMLESS_ROUNDING)
 
         ordered = np.sort(closest, axis=0)
         rounding = SAME_VALUE * abs(variable)
@@ -148,7 +149,7 @@ class _Surroundings:
         suits &= _is_within(self.move, rows, lender, *move_factors)
         suits &= _is_within(self.spacing, rows, lender, too_wide, too_narrow)
         suits &= _is_within(self.size, rows, lender, _ROUGH, _ROUGH)
-        suits &= _is_within(self.magnitude, rows, lender, _ROUGH, _ROUGH)
+        suits &= _is_within(self.coarseness, rows, lender, _ROUGH, _ROUGH)
         for tie in self.ties:
             suits &= tie[rows] == tie[lender]
         # The lender's survey must have seen as much of the boundary as these rows will.

@@ -85,6 +85,7 @@ class Surveyor:
 
     def __init__(self, program: Program, surveying: Surveying, request: Request) -> None:
         self.program = host_program(program, surveying)
+        self.real = program.recipe.real  # of the run that its surveys are for
         self.inputs = surveying.inputs
         self.request = request
         self.boundaries = boundaries_of(self.program)
