@@ -16,6 +16,10 @@ def label(record: dict) -> str:
     return f"{record['side']} {record['contender']}, {record['workload']} {record['precision']} {what}"
 
 
+def key_of(record: dict) -> tuple:
+    return tuple(record[name] for name in ("side", "contender", "workload", "precision", "greeks"))
+
+
 def rate_of(record: dict) -> float:
     """Million paths a second."""
     return record["paths"] / min(record["seconds"]) / 1e6
@@ -31,9 +35,11 @@ class Results:
         self.runs = sorted(runs, key=lambda run: run["started"])
         self.records, self.figures, self.skipped, failed = {}, {}, {}, {}
         for run in self.runs:
-            for record in run["rates"]:
-                key = tuple(record[name] for name in ("side", "contender", "workload", "precision", "greeks"))
-                self.records[key] = record | {"run": run["started"]}
+            latest = {key_of(record): record | {"run": run["started"]} for record in run["rates"]}
+            # A lost worker fails with and without Greeks, even if its contender has only one of those cases.
+            raced = {key[:-1] for key in latest}
+            stale = {key for key in self.records if key[:-1] in raced} - latest.keys()
+            self.records = {key: record for key, record in (self.records | latest).items() if key not in stale}
             for name, figures in run["figures"].items():
                 self.figures.setdefault(name, {}).update(figures)
             self.skipped |= run["skipped"]

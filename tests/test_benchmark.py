@@ -106,6 +106,16 @@ def test_runs_in_one_folder_add_up_and_the_later_one_counts(tmp_path):
     assert "0.500 (6.00)" in text and "different runs" in text and "no LLVM" not in text
 
 
+def test_a_later_run_clears_a_failure_of_a_case_that_the_contender_does_not_have():
+    lost = [record("jax", 1, "hedge", greeks) | {"failure": "its process ended"} for greeks in (True, False)]
+    first = made_up_run([*lost, record("jax", 2, greeks=False)])
+    assert len(Results([first]).failures) == 2
+    results = Results([first, made_up_run([record("jax", 3, "hedge")], "2000-01-02 00:00:00")])
+    assert results.failures == []
+    assert results.rate("cpu", "jax", "hedge", "fp64", True) == pytest.approx(3)
+    assert results.rate("cpu", "jax", "asian", "fp64", False) == pytest.approx(2)
+
+
 @pytest.mark.parametrize("workload", ["european", "asian", "barrier", "heston"])
 @pytest.mark.quick(workload="asian")
 def test_the_numba_peer_agrees_on_every_greek(workload):
