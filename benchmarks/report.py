@@ -101,6 +101,7 @@ def markdown(results: Results) -> str:
         "# Benchmark",
         METHOD,
         table(["run, UTC", "command", "hardware", "versions"], [run_row(run) for run in results.runs]),
+        *["Where two runs measured the same thing, the later one counts."] * (len(results.runs) > 1),
         *(part for side in SIDES if results.contenders(side) for part in side_sections(results, side)),
         "## Aims",
         "The project's own goals for speed. Each is with Greeks and in both precisions, unless it says otherwise.\n"
